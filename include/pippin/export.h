@@ -1,0 +1,3 @@
+#pragma once
+
+#define PIPPIN_API __attribute__((visibility("default")))

@@ -1,0 +1,22 @@
+find_package(Threads REQUIRED)
+find_package(fmt REQUIRED)
+find_package(hwy REQUIRED)
+find_package(nlohmann_json REQUIRED)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
+add_library(pippin_core STATIC ${sources})
+target_include_directories(pippin_core PUBLIC ${PROJECT_SOURCE_DIR}/include
+                           PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(pippin_core PRIVATE fmt::fmt hwy::hwy nlohmann_json::nlohmann_json
+                      Threads::Threads ${CMAKE_DL_LIBS})
+
+# Highway compiles these once per instruction set. SSE4 is the floor on x86, so every target has at
+# least four lanes. The kernels keep vectors in arrays, which SVE's sizeless types forbid.
+file(GLOB simd_sources CONFIGURE_DEPENDS cpu/simd/*.cc)
+set(simd_options -O3 -fno-math-errno -ffp-contract=fast)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  list(APPEND simd_options -march=x86-64-v2 -DHWY_DISABLE_PCLMUL_AES)
+endif()
+set_source_files_properties(${simd_sources} PROPERTIES COMPILE_OPTIONS "${simd_options}"
+  COMPILE_DEFINITIONS
+  "HWY_DISABLED_TARGETS=(HWY_AVX3_DL|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <functional>
+
+#include "graph/graph.h"
+#include "pippin/description.h"
+#include "pippin/feature.h"
+
+namespace pippin::graph {
+
+/// What one lowering is for.
+struct Specialization {
+  /// One per input of the stage: an array's shape as the caller has it, a picture's (height,
+  /// width).
+  std::vector<Shape> shapes;
+};
+
+/// A stage that is a neural network.
+struct Network {
+  /// Gives the graph for some input shapes, or throws `ModelError` naming every layer that can't
+  /// run. Its input ports are the stage's inputs, in order; its output ports are named after the
+  /// stage's array and picture outputs, with the shapes that the caller gets. A picture's channels
+  /// are in the order of its declared colour space. It keeps the model's bytes alive.
+  std::function<Graph(const Specialization&)> lower;
+
+  /// Of a classifier: its labels, and the output port that holds one score for each.
+  std::shared_ptr<const Sequence> labels;
+  std::string score_port;
+
+  /// The old rank-5 mapping: an array may come with sequence and batch axes before its declared
+  /// ones.
+  bool takes_leading_axes = false;
+};
+
+/// One step of a model, from named features to named features.
+struct Stage {
+  std::string name;
+  std::vector<FeatureDescription> inputs;
+  std::vector<FeatureDescription> outputs;
+  std::string label_output;
+  std::string probability_output;
+  std::variant<Network> body;
+};
+
+/// A model, free of the format it came in.
+struct Definition {
+  ModelDescription description;
+  std::vector<Stage> stages;
+};
+
+}  // namespace pippin::graph

@@ -1,0 +1,41 @@
+#include "graph/weight_store.h"
+
+#include "base/arithmetic.h"
+#include "base/buffer.h"
+#include "base/threads.h"
+
+namespace pippin::graph {
+
+std::vector<WeightStore::Packed> WeightStore::obtain(std::span<const Packing> packings,
+                                                     int threads) {
+  const std::lock_guard lock(mutex_);
+  std::erase_if(held_, [](const auto& entry) { return entry.second.expired(); });
+
+  std::vector<Packed> result(packings.size());
+  std::map<std::pair<uint64_t, int64_t>, int64_t> offsets;
+  std::vector<std::pair<const Packing*, int64_t>> missing;
+  int64_t total = 0;
+  for (size_t i = 0; i < packings.size(); ++i) {
+    const std::pair id{packings[i].key, packings[i].bytes};
+    if (const auto found = held_.find(id); found != held_.end()) result[i] = found->second.lock();
+    if (!result[i] && offsets.emplace(id, total).second) {
+      missing.emplace_back(&packings[i], total);
+      total += round_up(packings[i].bytes, kCacheLine);
+    }
+  }
+
+  // One block gets huge pages, which many small ones would not.
+  const auto block = std::make_shared<Buffer>(total);
+  parallel_for(std::ssize(missing), threads, [&](int64_t task, int) {
+    missing[task].first->fill(block->data() + missing[task].second);
+  });
+  for (size_t i = 0; i < packings.size(); ++i) {
+    if (result[i]) continue;
+    const std::pair id{packings[i].key, packings[i].bytes};
+    result[i] = Packed(block, block->data() + offsets.at(id));
+    held_[id] = result[i];
+  }
+  return result;
+}
+
+}  // namespace pippin::graph

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <vector>
+
+namespace pippin::graph {
+
+/// Weights in the form that a kernel wants them, not made yet.
+struct Packing {
+  uint64_t key = 0;  ///< From the keys of its constants and all else that decides its bytes.
+  int64_t bytes = 0;
+  std::function<void(std::byte*)> fill;
+};
+
+/// The packed weights of one model. Each lives as long as some plan uses it.
+class WeightStore {
+ public:
+  using Packed = std::shared_ptr<const std::byte>;
+
+  /// One result per packing. Those not held already are made side by side in one block.
+  std::vector<Packed> obtain(std::span<const Packing> packings, int threads);
+
+ private:
+  std::mutex mutex_;
+  std::map<std::pair<uint64_t, int64_t>, std::weak_ptr<const std::byte>> held_;
+};
+
+}  // namespace pippin::graph
