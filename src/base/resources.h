@@ -1,14 +1,17 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
 
 namespace pippin {
 
+// `root` is where the kernel's /proc and /sys are found.
+
 /// The cores this process may use, by its affinity mask and its cgroups' quotas.
-int usable_cores();
+int usable_cores(const std::filesystem::path& root = "/");
 
 /// The bytes this process may still take, by the system's free memory, its cgroups' limits and its
 /// address-space limit.
-int64_t available_memory();
+int64_t available_memory(const std::filesystem::path& root = "/");
 
 }  // namespace pippin
