@@ -1,0 +1,1 @@
+"""Benchmarks. Nothing is imported here: an engine's process must hold that engine alone."""

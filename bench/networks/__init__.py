@@ -1,0 +1,1 @@
+"""The benchmark's networks as PyTorch modules."""
