@@ -80,7 +80,7 @@ _UPSCALER = partial(upscaler, [48, 48, 48, 192], 8)
 _MODELS = torchvision.models
 # Small residual branches, as training leaves them: full ones amplify any engine's rounding.
 _RESNET50 = partial(_MODELS.resnet50, zero_init_residual=True)
-_IMAGENET = {"x": (1, 3, 224, 224)}
+_IMAGENET: dict[str, tuple[int, ...]] = {"x": (1, 3, 224, 224)}
 
 STANDARD = [
     Workload("upscale-4k", _UPSCALER, {"x": (1, 48, 480, 270)}),

@@ -28,8 +28,7 @@ class _SplitStage(nn.Module):
         parts = list(self.enter(x).chunk(2, 1))
         for step in self.steps:
             parts.append(step(parts[-1]) + parts[-1])
-        x = self.leave(torch.cat(parts, 1))
-        return x
+        return self.leave(torch.cat(parts, 1))
 
 
 class _PoolingPyramid(nn.Module):
@@ -42,8 +41,7 @@ class _PoolingPyramid(nn.Module):
         parts = [self.enter(x)]
         for _ in range(3):
             parts.append(functional.max_pool2d(parts[-1], 5, 1, 2))
-        x = self.leave(torch.cat(parts, 1))
-        return x
+        return self.leave(torch.cat(parts, 1))
 
 
 class Detector(nn.Module):

@@ -83,8 +83,7 @@ class UNet(nn.Module):
         x = skips.pop()
         for up, merge in zip(self.up, self.merge, strict=True):
             x = merge(torch.cat([skips.pop(), up(x)], 1))
-        x = self.head(x)
-        return x
+        return self.head(x)
 
 
 class _DenseBlock(nn.Module):
@@ -122,5 +121,4 @@ class DenseUpscaler(nn.Module):
         x = stem = self.stem(x)
         for group in self.groups:
             x = group(x) * 0.2 + x
-        x = self.tail(self.trunk(x) + stem)
-        return x
+        return self.tail(self.trunk(x) + stem)

@@ -18,5 +18,4 @@ class Tagger(nn.Module):
         self.head = nn.Linear(hidden, 32)
 
     def forward(self, x: Tensor) -> Tensor:
-        x = self.head(self.lstm(x)[0])
-        return x
+        return self.head(self.lstm(x)[0])
