@@ -46,8 +46,10 @@ struct ModelDescription {
   std::map<std::string, std::string> metadata;
   std::vector<FeatureDescription> inputs;
   std::vector<FeatureDescription> outputs;
-  std::string label_output;        ///< A classifier's best label; else empty.
-  std::string probability_output;  ///< A classifier's dictionary; may be empty.
+  std::vector<FeatureDescription> states;  ///< Arrays that last from one prediction to the next.
+  std::vector<std::string> functions;      ///< Of a multifunction model; the rest describes one.
+  std::string label_output;                ///< A classifier's best label; else empty.
+  std::string probability_output;          ///< A classifier's dictionary; may be empty.
   std::vector<LayerDescription> layers;
 };
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <exception>
 #include <filesystem>
 #include <functional>
 #include <memory>
@@ -8,11 +9,13 @@
 #include "pippin/feature.h"
 #include "pippin/options.h"
 #include "pippin/plan.h"
+#include "pippin/state.h"
+#include "pippin/table.h"
 
 namespace pippin {
 namespace runtime {
 class LoadedModel;
-class Runner;
+class SessionCore;
 }  // namespace runtime
 
 /// Shapes by input name; a picture's is (height, width).
@@ -26,12 +29,21 @@ struct PredictOptions {
 
   /// If set, gets the measured seconds of each step of the plan for these inputs.
   std::vector<double>* step_seconds = nullptr;
+
+  /// From `Model::make_state`; a stateful model needs it.
+  State* state = nullptr;
+
+  /// The CUDA stream that arrays in GPU memory are used on. The prediction is ordered on it.
+  void* stream = nullptr;
 };
+
+/// Gets the bound outputs, and null or the error that ended the prediction. It must not throw.
+using Completion = std::function<void(const Features& outputs, const std::exception_ptr& error)>;
 
 /// Makes one prediction at a time, in an arena of its own. It keeps its model alive.
 class PIPPIN_API Session {
  public:
-  explicit Session(std::unique_ptr<runtime::Runner> runner);
+  explicit Session(std::unique_ptr<runtime::SessionCore> core);
   Session(Session&& other) noexcept;
   Session& operator=(Session&& other) noexcept;
   ~Session();
@@ -41,8 +53,21 @@ class PIPPIN_API Session {
   /// and the same `outputs` allocates nothing.
   void predict(const Features& inputs, Features& outputs, const PredictOptions& options = {});
 
+  /// Keeps inputs and outputs for the calls below, which read and write their memory as it then is.
+  void bind(Features inputs, Features outputs = {}, PredictOptions options = {});
+
+  /// Predicts with what is bound, and returns the bound outputs.
+  const Features& predict();
+
+  /// Predicts with what is bound on a thread of this session, and calls `done` there, which may
+  /// start the next prediction. Only the first call allocates.
+  void predict_async(Completion done);
+
+  /// Returns once no prediction is under way and its handler has returned. So does the destructor.
+  void wait();
+
  private:
-  std::unique_ptr<runtime::Runner> runner_;
+  std::unique_ptr<runtime::SessionCore> core_;
 };
 
 /// A loaded model. Copies share it, and any number of threads may use it at once.
@@ -62,7 +87,15 @@ class PIPPIN_API Model {
   Features predict(const Features& inputs, Features outputs = {},
                    const PredictOptions& options = {}) const;
 
+  /// Many predictions, spread over the cores. An error names the item.
+  std::vector<Features> predict_batch(std::span<const Features> inputs,
+                                      const PredictOptions& options = {}) const;
+
+  /// A prediction for each row, spread over the cores. Columns that are no input are ignored.
+  Table predict_table(const Table& inputs, const PredictOptions& options = {}) const;
+
   Session session() const;
+  State make_state() const;
 
  private:
   std::shared_ptr<runtime::LoadedModel> model_;

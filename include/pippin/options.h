@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
 
 namespace pippin {
 
@@ -18,6 +19,7 @@ struct Options {
   Precision precision = Precision::full;
   std::optional<int64_t> memory_budget;  ///< Bytes. Default: what is free to this process.
   std::optional<int> threads;            ///< Default: the cores this process may use.
+  std::string function_name;  ///< Of a multifunction model. Default: the one that it names.
 };
 
 }  // namespace pippin

@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "graph/graph.h"
+#include "graph/procedure.h"
 #include "pippin/description.h"
 #include "pippin/feature.h"
 
@@ -30,6 +31,10 @@ struct Network {
   /// The old rank-5 mapping: an array may come with sequence and batch axes before its declared
   /// ones.
   bool takes_leading_axes = false;
+
+  /// If set, rounds sizes along ranged axes up to those of a bucket, in place and without
+  /// allocating. The graph for a bucket serves all its sizes, through `Port::Role::extent`.
+  std::function<void(Specialization&)> round_to_bucket;
 };
 
 /// One step of a model, from named features to named features.
@@ -37,15 +42,19 @@ struct Stage {
   std::string name;
   std::vector<FeatureDescription> inputs;
   std::vector<FeatureDescription> outputs;
+  std::vector<FeatureDescription> states;
   std::string label_output;
   std::string probability_output;
-  std::variant<Network> body;
+  std::variant<Network, std::shared_ptr<const Procedure>> body;
 };
 
 /// A model, free of the format it came in.
 struct Definition {
   ModelDescription description;
+  /// In order. A stage reads each input from the last stage before it that has an output of that
+  /// name, else from the model's inputs; the model's outputs are found likewise.
   std::vector<Stage> stages;
+  int64_t held_bytes = 0;  ///< The copy of the model that `lower` keeps, if any.
 };
 
 }  // namespace pippin::graph

@@ -35,9 +35,24 @@ struct Node {
 /// Where a graph meets the caller's memory, which may have any type and strides. Floats that leave
 /// as integers are rounded to the nearest and saturate.
 struct Port {
+  /// Only the runtime heeds it. Input ports of other roles follow those of the stage's inputs.
+  enum class Role : uint8_t {
+    feature,
+    /// In: all of the named state. Out: a block of its rank that is written into it after the run,
+    /// in the order of the ports.
+    state,
+    /// Out, after a state's block: int32 (rank), where the block begins. Without it, at zero.
+    offset,
+    /// int32 (rank): the true sizes of the named feature, whose port has their upper bounds and
+    /// holds it in its first corner. An input is padded with zeros. After a state's block, its
+    /// sizes.
+    extent,
+  };
+
   std::string name;
   ValueId value = 0;     ///< For an output: any value, also an input, a constant or another output.
   bool picture = false;  ///< The value is a float (1, channels, height, width); memory is pixels.
+  Role role = Role::feature;
 };
 
 struct Graph {

@@ -19,6 +19,9 @@ struct RunControl {
 
   /// If not empty, gets the measured seconds of each step of the plan.
   std::span<double> step_seconds;
+
+  /// The caller's CUDA stream, for ports in GPU memory.
+  void* stream = nullptr;
 };
 
 /// The arena and all else that one prediction at a time needs.
