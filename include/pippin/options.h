@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 
@@ -19,6 +20,11 @@ struct Options {
   Precision precision = Precision::full;
   std::optional<int64_t> memory_budget;  ///< Bytes. Default: what is free to this process.
   std::optional<int> threads;            ///< Default: the cores this process may use.
+  /// The GPU to use, as `devices()` names it: "cuda:0", "opencl:1". Default: the variable
+  /// PIPPIN_GPU, else the first usable GPU.
+  std::string gpu;
+  /// Layers that run on a given device whatever `compute_units` says, by name or else by kind.
+  std::map<std::string, ComputeUnits, std::less<>> pins;
   std::string function_name;  ///< Of a multifunction model. Default: the one that it names.
 };
 

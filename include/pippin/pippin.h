@@ -2,6 +2,7 @@
 
 // The whole C++ API.
 
+#include "pippin/devices.h"
 #include "pippin/error.h"
 #include "pippin/model.h"
 #include "pippin/text.h"

@@ -23,6 +23,8 @@ struct PIPPIN_API Plan {
   int64_t peak_bytes = 0;  ///< All that pippin holds for the model and one session.
   int64_t weight_bytes = 0;
   int64_t arena_bytes = 0;
+  int64_t gpu_bytes = 0;  ///< The part of `peak_bytes` that lies in the GPU's memory.
+  std::string gpu;        ///< The id of the GPU that it uses; empty if none.
   int threads = 1;
   std::vector<std::string> notes;  ///< Decisions that belong to no single step.
 
