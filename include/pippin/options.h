@@ -5,6 +5,8 @@
 #include <optional>
 #include <string>
 
+#include "pippin/custom.h"
+
 namespace pippin {
 
 enum class ComputeUnits : uint8_t { automatic, cpu, gpu };
@@ -20,6 +22,7 @@ struct Options {
   Precision precision = Precision::full;
   std::optional<int64_t> memory_budget;  ///< Bytes. Default: what is free to this process.
   std::optional<int> threads;            ///< Default: the cores this process may use.
+  CustomLayers custom_layers;
   /// The GPU to use, as `devices()` names it: "cuda:0", "opencl:1". Default: the variable
   /// PIPPIN_GPU, else the first usable GPU.
   std::string gpu;
