@@ -1,12 +1,18 @@
 #pragma once
 
+#include <map>
+
 #include "graph/graph.h"
 
 namespace pippin::graph {
 
 /// Makes a sound graph: it runs each op's shape rule, and folds ops whose inputs are all constants.
+/// Every value without elements is a constant, so no node makes one.
 class Builder {
  public:
+  Builder() = default;
+  explicit Builder(std::vector<Tensor> decided) : decided_(std::move(decided)) {}
+
   ValueId input(std::string name, const Type& type, bool picture = false);
   void output(std::string name, ValueId value, bool picture = false);
 
@@ -23,6 +29,16 @@ class Builder {
     return add_node(std::make_shared<const T>(std::move(op)), std::move(inputs)).front();
   }
 
+  bool is_constant(ValueId value) const { return graph_.values[value].constant.has_value(); }
+
+  /// The elements of a small value that a shape, a branch or a loop depends on. If it is no
+  /// constant, this is a decision: it gives the next outcome that the builder was made with, and
+  /// after the last one `guess` (which must let the lowering end). The runtime runs the graph up to
+  /// the first guess, and lowers again with what it found.
+  Tensor decide(ValueId value, std::span<const double> guess);
+  /// Whether a guess was made, so that shapes from here on may not be the real ones.
+  bool has_guessed() const { return graph_.decisions.size() > decided_.size(); }
+
   /// Nodes added from now on belong to this layer of the model.
   void begin_layer(std::string name) { layer_ = std::move(name); }
   void set_name(ValueId value, std::string name) { graph_.values[value].name = std::move(name); }
@@ -35,7 +51,13 @@ class Builder {
   Graph finish() && { return std::move(graph_); }
 
  private:
+  std::vector<ValueId> fold(const std::shared_ptr<const Op>& op, std::span<const ValueId> inputs,
+                            const std::vector<Type>& outputs);
+
   Graph graph_;
+  std::vector<Tensor> decided_;
+  std::map<ValueId, Tensor> outcomes_;
+  std::map<ValueId, int> recipe_steps_;
   std::string layer_;
 };
 

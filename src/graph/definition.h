@@ -14,6 +14,8 @@ struct Specialization {
   /// One per input of the stage: an array's shape as the caller has it, a picture's (height,
   /// width).
   std::vector<Shape> shapes;
+  /// The outcomes of the graph's first decisions, for its `Builder`.
+  std::vector<Tensor> decided;
 };
 
 /// A stage that is a neural network.

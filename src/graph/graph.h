@@ -55,11 +55,18 @@ struct Port {
   Role role = Role::feature;
 };
 
+/// A value that the rest of the graph was shaped by, though only a prediction can tell it.
+struct Decision {
+  ValueId value = 0;
+  ValueId first_later = 0;  ///< Values from this one on were added after the decision.
+};
+
 struct Graph {
   std::vector<Value> values;
   std::vector<Node> nodes;  ///< Each comes after the nodes that it reads from.
   std::vector<Port> inputs;
   std::vector<Port> outputs;
+  std::vector<Decision> decisions;  ///< See `Builder::decide`.
 
   const Type& type(ValueId value) const { return values[value].type; }
   const Shape& shape(ValueId value) const { return values[value].type.shape; }

@@ -30,6 +30,9 @@ class Op {
     return Box::whole(inputs[index].shape);
   }
 
+  /// Whether constant inputs make the outputs constants.
+  virtual bool folds() const { return true; }
+
   /// The plain loop that defines the result, summing in double. Kernels are tested against it, and
   /// constants are folded with it.
   virtual void reference(std::span<const Tensor> inputs, std::span<const Tensor> outputs) const = 0;

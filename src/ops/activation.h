@@ -13,6 +13,12 @@ struct Activation {
 
   bool operator==(const Activation&) const = default;
   bool is_identity() const { return *this == Activation{}; }
+
+  double operator()(double x) const {
+    if (x < 0) x *= slope;
+    if (x < min) return min;
+    return x > max ? max : x;
+  }
 };
 
 }  // namespace pippin::ops
