@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstdint>
+
+namespace pippin::gpu {
+
+enum class Api : uint8_t { cuda, opencl };
+
+/// All that kernels and estimates know of a device, so that they can be made without one.
+struct Target {
+  Api api = Api::opencl;
+  int architecture = 0;  ///< CUDA's compute capability, as in 90; 0 for OpenCL.
+  int units = 1;         ///< Multiprocessors.
+  int max_threads = 256;
+  int64_t shared_bytes = int64_t{32} * 1024;  ///< The most that one group of threads can have.
+
+  double clock = 1e9;       ///< Hertz.
+  double lanes = 64;        ///< Multiply-adds in float32 per unit and clock.
+  double bandwidth = 1e11;  ///< Of its memory, in bytes per second.
+  double link_bandwidth = 1e10;
+  double launch_seconds = 1e-5;  ///< What each kernel adds, however little it does.
+  double wait_seconds = 1e-4;    ///< To start a prediction and learn of its end.
+
+  bool has_tensor_cores() const { return architecture >= 80; }
+  bool has_warpgroups() const { return architecture == 90; }
+  /// Whether a kernel can start while the one before it ends.
+  bool overlaps_launches() const { return architecture >= 90; }
+};
+
+}  // namespace pippin::gpu
