@@ -47,6 +47,8 @@ struct Port {
     /// holds it in its first corner. An input is padded with zeros. After a state's block, its
     /// sizes.
     extent,
+    /// In: int32 (1), a new random number in each prediction.
+    seed,
   };
 
   std::string name;
