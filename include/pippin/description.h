@@ -38,6 +38,8 @@ struct FeatureDescription {
 struct LayerDescription {
   std::string name;
   std::string kind;
+  std::vector<std::string> inputs;  ///< The names of the tensors that it reads and writes.
+  std::vector<std::string> outputs;
 };
 
 struct ModelDescription {
