@@ -2,13 +2,15 @@ find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
 find_package(hwy REQUIRED)
 find_package(nlohmann_json REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(minizip REQUIRED IMPORTED_TARGET GLOBAL minizip)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
 add_library(pippin_core STATIC ${sources})
 target_include_directories(pippin_core PUBLIC ${PROJECT_SOURCE_DIR}/include
                            PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(pippin_core PRIVATE fmt::fmt hwy::hwy nlohmann_json::nlohmann_json
-                      Threads::Threads ${CMAKE_DL_LIBS})
+                      PkgConfig::minizip Threads::Threads ${CMAKE_DL_LIBS})
 
 # Highway compiles these once per instruction set. SSE4 is the floor on x86, so every target has at
 # least four lanes. The kernels keep vectors in arrays, which SVE's sizeless types forbid.

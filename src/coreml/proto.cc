@@ -147,8 +147,16 @@ std::vector<std::string_view> Message::texts(uint32_t number) const {
 }
 
 std::vector<Message> Message::messages(uint32_t number) const {
+  return messages(number, INT64_MAX, "entries");
+}
+
+std::vector<Message> Message::messages(uint32_t number, int64_t limit,
+                                       std::string_view what) const {
   std::vector<Message> result;
-  scan(bytes_, number, number, [&](const Field& field) { result.push_back(field.message()); });
+  scan(bytes_, number, number, [&](const Field& field) {
+    require(std::ssize(result) < limit, "the model is past the limit of {} {}", limit, what);
+    result.push_back(field.message());
+  });
   return result;
 }
 

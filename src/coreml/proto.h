@@ -70,6 +70,8 @@ class Message {
   std::vector<double> doubles(uint32_t number) const;
   std::vector<std::string_view> texts(uint32_t number) const;
   std::vector<Message> messages(uint32_t number) const;
+  /// Refuses more than `limit` of them, calling them `what`.
+  std::vector<Message> messages(uint32_t number, int64_t limit, std::string_view what) const;
 
   /// The little-endian bytes of a repeated float or double, in place and maybe unaligned. Absent if
   /// they aren't packed in one run, as writers are free to do; `floats` and `doubles` read those.

@@ -2,15 +2,19 @@
 
 #include <filesystem>
 
+#include "coreml/source.h"
 #include "graph/definition.h"
+#include "pippin/options.h"
 
 namespace pippin::coreml {
 
-/// Reads an `.mlmodel` file or an `.mlpackage` folder. A damaged file throws `ModelError`; layers
-/// that can't run are reported by lowering, so that such a model can still be described.
+/// Reads a model. A damaged file throws `ModelError`; layers and stages that can't run are reported
+/// by lowering, so that such a model can still be described.
 ///
-/// A model with a flexible input is lowered again later, so it gets its own copy of the bytes. Any
-/// other refers to the mapped file: plan it, then drop the definition.
-graph::Definition read(const std::filesystem::path& path);
+/// The definition refers to the mapped files. To keep it after planning, call its `detach`.
+graph::Definition read(const Source& source, const Options& options = {});
+
+/// Its errors begin with the path.
+graph::Definition read(const std::filesystem::path& path, const Options& options = {});
 
 }  // namespace pippin::coreml

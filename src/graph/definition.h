@@ -57,6 +57,9 @@ struct Definition {
   /// name, else from the model's inputs; the model's outputs are found likewise.
   std::vector<Stage> stages;
   int64_t held_bytes = 0;  ///< The copy of the model that `lower` keeps, if any.
+  /// If set, the stages read from the model's files. Call it before keeping a `lower` or a constant
+  /// past loading, so that those files may change. It returns the bytes of memory that this takes.
+  std::function<int64_t()> detach;
 };
 
 }  // namespace pippin::graph

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+
+namespace pippin::coreml {
+
+/// The content of one file of a model. Always held by `shared_ptr`.
+class Bytes : public std::enable_shared_from_this<Bytes> {
+ public:
+  /// Maps a regular file. Throws `ModelError` with the system's reason.
+  static std::shared_ptr<const Bytes> map(const std::string& path);
+  static std::shared_ptr<const Bytes> hold(std::string content);
+
+  Bytes() = default;
+  Bytes(const Bytes&) = delete;
+  Bytes& operator=(const Bytes&) = delete;
+  ~Bytes();
+
+  std::string_view view() const { return view_; }
+
+  /// Keeps these bytes alive while `part` of them is read. Dropping it takes that part's pages out
+  /// of the process's memory, so that weights are resident once, in their packed form.
+  std::shared_ptr<const void> lease(std::string_view part) const;
+
+  /// Makes the content safe from later writes to its file. Its address stays the same. Returns
+  /// the memory that the content then takes.
+  int64_t detach() const;
+
+ private:
+  void evict(std::string_view part) const;
+
+  std::string held_;
+  std::string_view view_;
+  bool mapped_ = false;
+};
+
+}  // namespace pippin::coreml

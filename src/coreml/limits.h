@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "pippin/shape.h"
+
+// What a model file may ask for; docs/limits.md lists these. Each is far above any real model.
+namespace pippin::coreml {
+
+/// Of pipelines, linked models, branches and loops within one another.
+inline constexpr int kMaxNesting = 32;
+inline constexpr int64_t kMaxLayers = 1'000'000;
+/// Layers run within loops, in one prediction.
+inline constexpr int64_t kMaxUnrolledLayers = 100'000;
+inline constexpr int64_t kMaxStages = 10'000;
+/// Inputs, or outputs, of one model.
+inline constexpr int64_t kMaxFeatures = 100'000;
+inline constexpr int64_t kMaxPictureSide = 65'536;
+/// Of one axis, and of any count, stride or padding: the product of two can't overflow.
+inline constexpr int64_t kMaxSize = (int64_t{1} << 31) - 1;
+
+/// Returns `value`, or throws `ModelError` unless it is from `least` to `kMaxSize`.
+int64_t checked_size(int64_t value, std::string_view what, int64_t least = 0);
+
+/// Throws `ModelError` unless the sizes make a shape within the limits.
+Shape checked_shape(std::span<const int64_t> sizes);
+
+}  // namespace pippin::coreml
