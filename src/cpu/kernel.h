@@ -42,7 +42,9 @@ struct Site {
   const graph::Type& input(int index) const { return graph.type(node.inputs[index]); }
   const graph::Type& output(int index = 0) const { return graph.type(node.outputs[index]); }
   int input_count() const { return static_cast<int>(node.inputs.size()); }
-  bool is_constant(int index) const { return graph.values[node.inputs[index]].constant.has_value(); }
+  bool is_constant(int index) const {
+    return graph.values[node.inputs[index]].constant.has_value();
+  }
 };
 
 /// What the planner may assume of a kernel and must provide. By default a kernel is called once,
