@@ -11,6 +11,8 @@ target_include_directories(pippin_core PUBLIC ${PROJECT_SOURCE_DIR}/include
                            PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(pippin_core PRIVATE fmt::fmt hwy::hwy nlohmann_json::nlohmann_json
                       PkgConfig::minizip Threads::Threads ${CMAKE_DL_LIBS})
+set_source_files_properties(runtime/text.cc PROPERTIES COMPILE_DEFINITIONS
+                            PIPPIN_VERSION="${PROJECT_VERSION}")
 
 # Highway compiles these once per instruction set. SSE4 is the floor on x86, so every target has at
 # least four lanes. The kernels keep vectors in arrays, which SVE's sizeless types forbid.

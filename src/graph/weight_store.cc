@@ -38,4 +38,11 @@ std::vector<WeightStore::Packed> WeightStore::obtain(std::span<const Packing> pa
   return result;
 }
 
+int64_t WeightStore::held_bytes() {
+  const std::lock_guard lock(mutex_);
+  int64_t bytes = 0;
+  for (const auto& [id, packed] : held_) bytes += packed.expired() ? 0 : id.second;
+  return bytes;
+}
+
 }  // namespace pippin::graph

@@ -26,6 +26,9 @@ class WeightStore {
   /// One result per packing. Those not held already are made side by side in one block.
   std::vector<Packed> obtain(std::span<const Packing> packings, int threads);
 
+  /// The bytes of the packings that some plan still uses.
+  int64_t held_bytes();
+
  private:
   std::mutex mutex_;
   std::map<std::pair<uint64_t, int64_t>, std::weak_ptr<const std::byte>> held_;

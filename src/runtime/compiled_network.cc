@@ -1,0 +1,111 @@
+#include "runtime/compiled_network.h"
+
+#include "base/fail.h"
+#include "runtime/views.h"
+
+namespace pippin::runtime {
+namespace {
+
+using Role = graph::Port::Role;
+
+int position_of(const std::vector<FeatureDescription>& features, const std::string& name) {
+  const auto found = std::ranges::find(features, name, &FeatureDescription::name);
+  return found == features.end() ? -1 : static_cast<int>(found - features.begin());
+}
+
+std::vector<PortBinding> bind_ports(const graph::Graph& graph,
+                                    const std::vector<graph::Port>& ports,
+                                    const std::vector<FeatureDescription>& features,
+                                    const std::vector<FeatureDescription>& states) {
+  std::vector<PortBinding> bindings;
+  std::map<std::string_view, int> latest;  // The last feature or state port of each name.
+  for (const graph::Port& port : ports) {
+    const auto number = static_cast<int>(bindings.size());
+    PortBinding binding{port.role, graph.type(port.value)};
+    if (port.role == Role::feature || port.role == Role::state) {
+      binding.index = position_of(port.role == Role::state ? states : features, port.name);
+      require(binding.index >= 0 || port.role == Role::feature, "'{}' is not a declared state",
+              port.name);
+      latest[port.name] = number;
+    } else if (port.role != Role::seed) {
+      PortBinding& described = bindings[latest.at(port.name)];
+      (port.role == Role::offset ? described.offset : described.extent) = number;
+      described.staged = true;
+    }
+    binding.staged = binding.index < 0;
+    bindings.push_back(binding);
+  }
+  return bindings;
+}
+
+void check_label_count(const graph::Network& network, const graph::Type& scores) {
+  const auto labels = std::visit([](auto& list) { return std::ssize(list); }, *network.labels);
+  const int64_t values = scores.shape.elements();
+  require(values == labels && labels > 0,
+          "the classifier's output '{}' has {} value{} for {} labels", network.score_port, values,
+          values == 1 ? "" : "s", labels);
+}
+
+}  // namespace
+
+CompiledNetwork::CompiledNetwork(const graph::Stage& stage, graph::Specialization shapes,
+                                 const Options& options, graph::WeightStore& weights)
+    : stage(&stage), specialization(std::move(shapes)) {
+  const auto& network = std::get<graph::Network>(stage.body);
+  graph::Graph graph = network.lower(specialization);
+  has_decisions = !graph.decisions.empty();
+  inputs = bind_ports(graph, graph.inputs, stage.inputs, stage.states);
+  outputs = bind_ports(graph, graph.outputs, stage.outputs, stage.states);
+
+  std::vector<bool> made(stage.outputs.size());
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    PortBinding& port = outputs[i];
+    if (port.role == Role::state) port.staged = true;
+    if (port.role != Role::feature) continue;
+    const std::string& name = graph.outputs[i].name;
+    if (network.labels && name == network.score_port) {
+      check_label_count(network, port.type);
+      score_port = static_cast<int>(i);
+      port.staged = true;
+      if (name == stage.label_output || name == stage.probability_output) port.index = -1;
+    }
+    if (port.index >= 0) made[port.index] = true;
+  }
+  require(!network.labels || score_port >= 0, "no layer gives the classifier's scores '{}'",
+          network.score_port);
+  for (size_t i = 0; i < made.size(); ++i) {
+    const std::string& name = stage.outputs[i].name;
+    const bool classified = name == stage.label_output || name == stage.probability_output;
+    require(made[i] || (classified && network.labels), "no layer gives the output '{}'", name);
+  }
+
+  for (const auto* ports : {&inputs, &outputs}) {
+    for (const PortBinding& port : *ports) {
+      if (port.staged) staged_bytes += port.type.shape.elements() * graph::kHeldBytes;
+    }
+  }
+  Options rest = options;
+  if (rest.memory_budget > 0)
+    *rest.memory_budget -= std::min(staged_bytes, *rest.memory_budget - 1);
+  program = plan::compile(std::move(graph), rest, weights);
+}
+
+int64_t CompiledNetwork::workspace_bytes() const {
+  return program->plan().peak_bytes - program->plan().weight_bytes + staged_bytes;
+}
+
+Workspace::Workspace(const CompiledNetwork& network) : executor(network.program->make_executor()) {
+  const auto views_for = [this](const std::vector<PortBinding>& ports) {
+    std::vector<ArrayView> views(ports.size());
+    for (size_t i = 0; i < ports.size(); ++i) {
+      if (!ports[i].staged) continue;
+      const graph::Type& type = ports[i].type;
+      views[i] = staging.emplace_back(Array::empty(graph::held_as(type.dtype), type.shape));
+    }
+    return views;
+  };
+  inputs = views_for(network.inputs);
+  outputs = views_for(network.outputs);
+}
+
+}  // namespace pippin::runtime

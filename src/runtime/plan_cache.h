@@ -1,0 +1,92 @@
+#pragma once
+
+#include <condition_variable>
+#include <list>
+
+#include "runtime/compiled_network.h"
+#include "runtime/fork_safe_mutex.h"
+
+namespace pippin::runtime {
+
+/// The plans and workspaces of one model, kept within its budget. What has been idle longest makes
+/// room for what is new; when all is in use, callers wait.
+class PlanCache {
+  struct Slot;
+
+ public:
+  using Compiled = std::shared_ptr<const CompiledNetwork>;
+
+  /// A stage to plan, with the options that hold its share of the budget.
+  struct Request {
+    const graph::Stage& stage;
+    const graph::Specialization& shapes;
+    const Options& options;
+    /// Called while waiting; it may throw.
+    const std::function<void(double)>* progress = nullptr;
+  };
+
+  /// The sole use of a workspace.
+  class Lease {
+   public:
+    Lease(PlanCache& cache, Slot& slot) : cache_(cache), slot_(slot) {}
+    Lease(const Lease&) = delete;
+    Lease& operator=(const Lease&) = delete;
+    ~Lease();
+
+    const CompiledNetwork& network() const { return *slot_.network; }
+    Workspace& workspace() const { return *slot_.workspace; }
+
+   private:
+    PlanCache& cache_;
+    Slot& slot_;
+  };
+
+  /// In bytes, or `kSmallestBudget` for no more than one prediction needs. Set it before sharing.
+  void set_budget(int64_t budget) { budget_ = budget; }
+
+  Compiled compiled(const Request& request);
+
+  /// A workspace goes back to the same `owner` unless the budget forces it elsewhere, so that a
+  /// session never has to make a second one. Those of a null owner are shared.
+  Lease lease(const Request& request, const void* owner);
+
+  /// Frees the workspaces of an owner that is going away.
+  void release(const void* owner);
+
+  /// Whether the budget holds the largest plan's workspace this many times.
+  bool has_room_for(int workspaces);
+
+ private:
+  using Lock = std::unique_lock<std::mutex>;
+
+  struct Slot {
+    Compiled network;
+    std::unique_ptr<Workspace> workspace;
+    const void* owner = nullptr;
+    bool busy = true;
+    uint64_t last_use = 0;
+  };
+
+  Compiled find_or_compile(const Request& request, Lock& lock);
+  Slot* find_idle(const CompiledNetwork& network, const void* owner, bool any_owner);
+  void trim_idle(const Slot& newest);
+  bool fits(int64_t bytes) const;
+  bool drop_idle(const graph::Stage* stage);
+  bool any_busy() const;
+  void count_weights();
+  void wait(const Request& request, Lock& lock);
+  void forget_other_threads();
+
+  int64_t budget_ = kSmallestBudget;
+  std::condition_variable changed_;
+  int waiting_ = 0;
+  bool compiling_ = false;  ///< One at a time, and only that thread touches `weights_`.
+  std::unique_ptr<graph::WeightStore> weights_ = std::make_unique<graph::WeightStore>();
+  int64_t weight_bytes_ = 0;
+  std::list<Compiled> networks_;  ///< The latest used first.
+  std::list<Slot> slots_;
+  uint64_t clock_ = 0;
+  ForkSafeMutex mutex_{[this] { forget_other_threads(); }};
+};
+
+}  // namespace pippin::runtime
