@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(pippin VERSION 0.1.0 LANGUAGES CXX)
 
 option(PIPPIN_BUILD_TESTS "Build the C++ tests" OFF)
+option(PIPPIN_BUILD_PYTHON "Build the Python module" OFF)
 option(PIPPIN_WERROR "Treat warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -20,6 +21,9 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-psabi
                     $<$<BOOL:${PIPPIN_WERROR}>:-Werror>)
 
 add_subdirectory(src)
+if(PIPPIN_BUILD_PYTHON)
+  add_subdirectory(python)
+endif()
 if(PIPPIN_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)

@@ -1,0 +1,44 @@
+"""Run Core ML models on Linux CPUs and GPUs."""
+
+from . import _native, coremltools
+from .description import FeatureDescription, Inspection, LayerDescription, ModelDescription
+from .errors import (
+    Cancelled,
+    DeviceError,
+    Error,
+    FeatureNameError,
+    InputError,
+    MemoryError,
+    ModelError,
+    UnsupportedError,
+)
+from .loading import inspect, load
+from .model import Model, Session, State
+from .picture import Picture
+from .plan import Plan, Step
+
+__version__ = _native.version
+
+__all__ = [
+    "Cancelled",
+    "DeviceError",
+    "Error",
+    "FeatureDescription",
+    "FeatureNameError",
+    "InputError",
+    "Inspection",
+    "LayerDescription",
+    "MemoryError",
+    "Model",
+    "ModelDescription",
+    "ModelError",
+    "Picture",
+    "Plan",
+    "Session",
+    "State",
+    "Step",
+    "UnsupportedError",
+    "coremltools",
+    "inspect",
+    "load",
+]

@@ -1,0 +1,63 @@
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from .description import ModelDescription
+from .plan import Plan
+
+_Features: TypeAlias = Mapping[str, Any]
+_Progress: TypeAlias = Callable[[float], bool | None] | None
+
+version: str
+
+class Options:
+    def __init__(
+        self,
+        compute_units: str,
+        precision: str,
+        memory_budget: str | None,
+        threads: int | None,
+        gpu: str,
+        pins: Mapping[str, str],
+        function_name: str,
+    ) -> None: ...
+
+class State:
+    def read(self, name: str, /) -> NDArray[np.float32]: ...
+    def write(self, name: str, values: ArrayLike, /) -> None: ...
+
+class Session:
+    def __init__(self, model: Model, /) -> None: ...
+    def bind(self, inputs: _Features, outputs: _Features | None, stream: int) -> None: ...
+    def predict(
+        self,
+        inputs: _Features | None,
+        outputs: _Features | None,
+        state: State | None,
+        progress: _Progress,
+        stream: int,
+    ) -> dict[str, Any]: ...
+
+class Model:
+    def description(self) -> ModelDescription: ...
+    def plan(self, shapes: Mapping[str, Sequence[int]], /) -> Plan: ...
+    def plan_for(self, inputs: _Features, /) -> Plan: ...
+    def make_state(self) -> State: ...
+    def predict(
+        self,
+        inputs: _Features,
+        outputs: _Features | None,
+        state: State | None,
+        progress: _Progress,
+        stream: int,
+    ) -> dict[str, Any]: ...
+    def predict_batch(
+        self, inputs: list[_Features], state: State | None, progress: _Progress
+    ) -> list[dict[str, Any]]: ...
+    def predict_table(self, columns: dict[str, Any], progress: _Progress) -> dict[str, Any]: ...
+
+def load(path: Path, options: Options, /) -> Model: ...
+def inspect(path: Path, options: Options, /) -> tuple[ModelDescription, list[str]]: ...

@@ -1,0 +1,92 @@
+"""Models from files."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from . import _native
+from .description import Inspection
+from .errors import Error
+from .model import Model
+from .options import ComputeUnits, Options, Precision
+
+Files = dict[str, bytes]
+"""A model's files, by their paths from the folder that holds it."""
+
+
+def load(
+    path: str | os.PathLike[str],
+    *,
+    compute_units: ComputeUnits = "auto",
+    precision: Precision = "full",
+    memory_budget: int | float | str | None = None,
+    threads: int | None = None,
+    gpu: str | None = None,
+    pins: Mapping[str, ComputeUnits] | None = None,
+    function_name: str | None = None,
+) -> Model:
+    """Reads and plans an .mlmodel, .mlpackage or .mlmodelc.
+
+    Args:
+        compute_units: "cpu" and "gpu" are orders; "auto" takes what is fastest.
+        precision: "full" never computes in less than the model declares; "fast" may.
+        memory_budget: Bytes, a size such as "96MB", or "min". Default: what is free.
+        threads: Default: the cores that this process may use.
+        gpu: An id from `devices()`. Default: the first usable GPU.
+        pins: Devices for single layers, by name or kind.
+        function_name: Which function of a multifunction model.
+
+    Raises:
+        ModelError: naming every layer that can't run.
+    """
+    options = Options(
+        compute_units=compute_units,
+        precision=precision,
+        memory_budget=memory_budget,
+        threads=threads,
+        gpu=gpu,
+        pins=pins,
+        function_name=function_name,
+    )
+    given = Path(os.path.expanduser(path))
+    native = _native.load(given, options.native())
+    source = given.resolve()
+    stamps = _stamps(source)
+
+    def reduce() -> tuple[Any, ...]:
+        if _stamps(source) != stamps:
+            raise Error(f"can't pickle the model: {source} has changed or gone since it was loaded")
+        files = {str(file.relative_to(source.parent)): file.read_bytes() for file in stamps}
+        return load_files, (source.name, files, options)
+
+    return Model(native, reduce)
+
+
+def inspect(path: str | os.PathLike[str], *, function_name: str | None = None) -> Inspection:
+    """Describes a model without planning it, also one that can't run."""
+    options = Options(function_name=function_name)
+    return Inspection(*_native.inspect(Path(os.path.expanduser(path)), options.native()))
+
+
+def _stamps(source: Path) -> dict[Path, tuple[int, int]]:
+    """The size and time of each of a model's files. Links that lead out are not the model's."""
+    files = source.rglob("*") if source.is_dir() else [source]
+    return {
+        file: (file.stat().st_size, file.stat().st_mtime_ns)
+        for file in files
+        if file.is_file() and file.resolve().is_relative_to(source)
+    }
+
+
+def load_files(name: str, files: Files, options: Options) -> Model:
+    """Loads the model `name` from its files' contents. Pickles name this function."""
+    import tempfile
+
+    with tempfile.TemporaryDirectory(prefix="pippin-") as folder:
+        for relative, content in files.items():
+            file = Path(folder, relative)
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_bytes(content)
+        native = _native.load(Path(folder, name), options.native())
+    return Model(native, lambda: (load_files, (name, files, options)))
