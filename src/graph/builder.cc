@@ -61,6 +61,16 @@ void Builder::output(std::string name, ValueId value, bool picture) {
   graph_.outputs.push_back({std::move(name), value, picture});
 }
 
+ValueId Builder::input(std::string name, const Type& type, Port::Role role) {
+  const ValueId value = input(std::move(name), type);
+  graph_.inputs.back().role = role;
+  return value;
+}
+
+void Builder::output(std::string name, ValueId value, Port::Role role) {
+  graph_.outputs.push_back({std::move(name), value, false, role});
+}
+
 ValueId Builder::constant(const Constant& constant) {
   check_size(constant.type().shape);
   require<UnsupportedError>(graph_.values.size() < kMaxValues,

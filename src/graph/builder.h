@@ -15,6 +15,8 @@ class Builder {
 
   ValueId input(std::string name, const Type& type, bool picture = false);
   void output(std::string name, ValueId value, bool picture = false);
+  ValueId input(std::string name, const Type& type, Port::Role role);
+  void output(std::string name, ValueId value, Port::Role role);
 
   ValueId constant(const Constant& constant);
   /// A small constant; a single value fills the whole shape.

@@ -71,6 +71,9 @@ struct Range {
   std::optional<int64_t> begin;
   std::optional<int64_t> end;
   int64_t step = 1;
+
+  /// The first index and the count, on an axis of `size`.
+  std::pair<int64_t, int64_t> resolve(int64_t size) const;
 };
 /// Axes after the last range stay whole.
 ValueId slice(Builder& b, ValueId x, const std::vector<Range>& ranges);

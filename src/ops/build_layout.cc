@@ -117,25 +117,26 @@ ValueId reverse(Builder& b, ValueId x, const Ints& axes) {
   return slice(b, x, ranges);
 }
 
+std::pair<int64_t, int64_t> Range::resolve(int64_t size) const {
+  require(step != 0, "a slice's step can't be 0");
+  const int64_t low = step > 0 ? 0 : -1;
+  const int64_t high = size + low;
+  const auto place = [&](std::optional<int64_t> index, int64_t otherwise) {
+    return index ? std::clamp(*index < 0 ? *index + size : *index, low, high) : otherwise;
+  };
+  const int64_t first = place(begin, step > 0 ? low : high);
+  const int64_t last = place(end, step > 0 ? high : low);
+  const int64_t stride = std::abs(std::clamp(step, -graph::kMaxElements, graph::kMaxElements));
+  return {first, std::max<int64_t>(ceil_div(step > 0 ? last - first : first - last, stride), 0)};
+}
+
 ValueId slice(Builder& b, ValueId x, const std::vector<Range>& ranges) {
   Slice op = whole_slice(b.shape(x));
   require(std::ssize(ranges) <= op.shape.rank(), "can't slice {} axes of the shape {}",
           ranges.size(), op.shape);
   for (int axis = 0; axis < std::ssize(ranges); ++axis) {
-    const int64_t step = std::clamp(ranges[axis].step, -graph::kMaxElements, graph::kMaxElements);
-    require(step != 0, "a slice's step can't be 0");
-    const int64_t size = op.shape[axis];
-    const int64_t low = step > 0 ? 0 : -1;
-    const int64_t high = size + low;
-    const auto place = [&](std::optional<int64_t> index, int64_t otherwise) {
-      return index ? std::clamp(*index < 0 ? *index + size : *index, low, high) : otherwise;
-    };
-    const int64_t begin = place(ranges[axis].begin, step > 0 ? low : high);
-    const int64_t end = place(ranges[axis].end, step > 0 ? high : low);
-    op.shape[axis] =
-        std::max<int64_t>(ceil_div(step > 0 ? end - begin : begin - end, std::abs(step)), 0);
-    op.begin[axis] = begin;
-    op.step[axis] = op.shape[axis] > 1 ? step : 1;
+    std::tie(op.begin[axis], op.shape[axis]) = ranges[axis].resolve(op.shape[axis]);
+    op.step[axis] = op.shape[axis] > 1 ? ranges[axis].step : 1;
   }
   return add_slice(b, op, x);
 }

@@ -11,11 +11,12 @@ using Nonlinearity = std::function<ValueId(Builder&, ValueId)>;
 
 /// One direction of a layer with G gates, each of H units.
 struct Recurrence {
-  ValueId x = 0;                ///< (steps, batch, inputs)
-  ValueId hidden = 0;           ///< (batch, H)
-  ValueId input_weights = 0;    ///< (G * H, inputs)
-  ValueId hidden_weights = 0;   ///< (G * H, H)
-  std::optional<ValueId> bias;  ///< (G * H)
+  ValueId x = 0;                       ///< (steps, batch, inputs)
+  ValueId hidden = 0;                  ///< (batch, H)
+  ValueId input_weights = 0;           ///< (G * H, inputs)
+  ValueId hidden_weights = 0;          ///< (G * H, H)
+  std::optional<ValueId> bias;         ///< (G * H)
+  std::optional<ValueId> hidden_bias;  ///< (G * H), added to the hidden state's product.
   bool backward = false;
   Nonlinearity activation;  ///< Of an RNN's output, a GRU's candidate, an LSTM's cell input.
   Nonlinearity gate_activation;
@@ -30,7 +31,7 @@ struct Recurred {
 Recurred rnn(Builder& b, const Recurrence& layer);
 
 /// Gates: reset, candidate, update. The reset gate scales the hidden state's product, or with
-/// `reset_first` the hidden state itself; the bias is outside it. h = (1 - update) * candidate +
+/// `reset_first` the hidden state itself; `bias` is outside it. h = (1 - update) * candidate +
 /// update * h.
 Recurred gru(Builder& b, const Recurrence& layer, bool reset_first = false);
 

@@ -58,6 +58,17 @@ Box broadcast_region(const Box& output, const Shape& input) {
   return box;
 }
 
+Shape indexed_shape(const Type& x, const Type& indices) {
+  expect_rank(x, 3);
+  expect_rank(indices, 3);
+  require(is_integer(indices.dtype), "expected integers as indices, got {}",
+          to_string(indices.dtype));
+  const Shape shape{x.shape[0], indices.shape[1], x.shape[2]};
+  require(broadcast(shape, indices.shape) == shape, "indices of shape {} don't suit the shape {}",
+          indices.shape, x.shape);
+  return shape;
+}
+
 Box whole_on(Box box, const Axes& axes, const Shape& shape) {
   for (int axis = 0; axis < shape.rank(); ++axis) {
     if (axes[axis]) box = box.with(axis, 0, shape[axis]);

@@ -22,6 +22,9 @@ Shape broadcast_strides(const Shape& shape, int rank);
 /// The part of a broadcast input that a box of the output reads.
 Box broadcast_region(const Box& output, const Shape& input);
 
+/// The shape (A, M, B) that `indices` pick from x (A, N, B); throws if they don't suit it.
+Shape indexed_shape(const Type& x, const Type& indices);
+
 /// `box`, but whole on these axes.
 Box whole_on(Box box, const Axes& axes, const Shape& shape);
 /// `shape` with size 1 on these axes.

@@ -1,0 +1,179 @@
+#include "coreml/program/call.h"
+#include "custom/lower.h"
+#include "ops/build_indexing.h"
+
+namespace pippin::coreml::program {
+namespace {
+
+using namespace ops;
+
+// A loop is unrolled, so one that would not end must be stopped.
+constexpr int64_t kMaxTurns = 100'000;
+constexpr int64_t kMaxItems = 1'000'000;
+
+Values run(Call& c, size_t block, const Values& arguments) {
+  require(c.operation.blocks.size() == 2, "expected 2 blocks, got {}", c.operation.blocks.size());
+  Values results;
+  for (std::optional<Value>& result : c.lowering.run(c.operation.blocks[block], arguments)) {
+    if (!result) throw Call::Skipped{};
+    results.push_back(std::move(*result));
+  }
+  return results;
+}
+
+bool holds(Call& c, const Values& condition, double guess) {
+  require(condition.size() == 1, "a condition should be one value, not {}", condition.size());
+  const ValueId id = reshape(c.b, c.lowering.tensor(condition[0]), {1});
+  return c.b.decide(id, {&guess, 1}).get(0) != 0;
+}
+
+Values while_loop(Call& c) {
+  Values variables = c.values("loop_vars");
+  for (int64_t turn = 0; holds(c, run(c, 0, variables), 0); ++turn) {
+    require<UnsupportedError>(turn < kMaxTurns, "the loop has not ended after {} turns", kMaxTurns);
+    variables = run(c, 1, variables);
+  }
+  return variables;
+}
+
+// A list is its items, and in `id` the zeros that stand for one never written, if their shape is
+// known.
+Value list_of(std::vector<ValueId> items, ValueId zeros) {
+  Value list = zeros;
+  list.items = std::make_shared<const std::vector<ValueId>>(std::move(items));
+  return list;
+}
+
+const std::vector<ValueId>& items_of(Call& c) {
+  require(c.value("ls").items != nullptr, "expected a list");
+  return *c.value("ls").items;
+}
+
+Values make_list(Call& c) {
+  const int64_t length = c.integer("init_length", 1);
+  require(length >= 0 && length <= kMaxItems, "a list can't have {} items", length);
+  const Variable& declared = c.operation.outputs.at(0);
+  const ValueId zeros = declared.has_fixed_shape()
+                            ? filled(c.b, {c.dtype(), declared.shape.value()}, 0)
+                            : Value::kNone;
+  return {list_of(std::vector<ValueId>(length, Value::kNone), zeros)};
+}
+
+Values write_items(Call& c, const Ints& indices, FunctionRef<ValueId(int64_t)> item) {
+  std::vector<ValueId> items = items_of(c);
+  ValueId zeros = c.value("ls").id;
+  for (int64_t i = 0; i < std::ssize(indices); ++i) {
+    require(indices[i] >= 0 && indices[i] < kMaxItems, "a list has no item {}", indices[i]);
+    items.resize(std::max<size_t>(items.size(), indices[i] + 1), Value::kNone);
+    items[indices[i]] = item(i);
+    if (zeros == Value::kNone) zeros = filled(c.b, c.b.type(items[indices[i]]), 0);
+  }
+  return {list_of(std::move(items), zeros)};
+}
+
+ValueId item_at(Call& c, int64_t index) {
+  const std::vector<ValueId>& items = items_of(c);
+  require(index >= 0 && index < std::ssize(items), "a list of {} items has no item {}",
+          items.size(), index);
+  const ValueId item = items[index] != Value::kNone ? items[index] : c.value("ls").id;
+  require(item != Value::kNone, "item {} is read before any is written", index);
+  return item;
+}
+
+ValueId list_gather(Call& c) {
+  std::vector<ValueId> picked;
+  for (const int64_t index : c.ints("indices", {}, 0)) picked.push_back(item_at(c, index));
+  if (!picked.empty()) return stack(c.b, picked, 0);
+  require(c.value("ls").id != Value::kNone, "the list's items have no known shape");
+  return slice(c.b, expand_dims(c.b, c.value("ls").id, {0}), 0, 0, 0);
+}
+
+Values list_scatter(Call& c) {
+  return write_items(c, c.ints("indices", {}, 0), [&](int64_t i) {
+    return squeeze(c.b, slice(c.b, c.tensor("value"), 0, i, i + 1), {0});
+  });
+}
+
+Value& state_of(Call& c) {
+  const auto found = c.lowering.states.find(c.value("input").state);
+  require(found != c.lowering.states.end(), "expected a state");
+  return found->second;
+}
+
+Values write_state(Call& c) {
+  Value& state = state_of(c);
+  require(c.shape("data") == c.b.shape(state.id), "can't write the shape {} to a state of shape {}",
+          c.shape("data"), c.b.shape(state.id));
+  state = c.value("data").read_as ? c.value("data") : Value(c.tensor("data"));
+  return {};
+}
+
+Values classify(Call& c) {
+  c.lowering.scores = c.tensor("probabilities");
+  return Values(2);
+}
+
+Parameter parameter_of(Call& c, std::string_view name) {
+  const LiteralPointer& literal = c.value(name).literal;
+  require(literal && literal->element != nullptr, "the parameter '{}' is no constant", name);
+  if (literal->is_text()) return literal->strings.empty() ? std::string() : literal->strings[0];
+  if (literal->element->dtype == DType::boolean) return c.flag(name);
+  return is_integer(literal->element->dtype) ? Parameter(c.integer(name))
+                                             : Parameter(c.number(name));
+}
+
+Values custom_layer(Call& c) {
+  const auto names = [&](std::string_view attribute) {
+    const auto found = c.operation.attributes.find(attribute);
+    return found == c.operation.attributes.end() ? std::vector<std::string>()
+                                                 : found->second->strings;
+  };
+  custom::Use use;
+  require(names("class_name").size() == 1, "it names no class");
+  use.layer = {
+      c.operation.name, names("class_name")[0], {}, static_cast<int>(c.operation.outputs.size())};
+  for (const std::string& name : names("input_order")) {
+    if (!c.has(name)) continue;
+    for (const ValueId input : c.tensors(name)) use.inputs.push_back(input);
+  }
+  for (const std::string& name : names("weights")) use.weights.push_back(c.tensor(name));
+  for (const std::string& name : names("parameters")) {
+    if (c.has(name)) use.layer.parameters[name] = parameter_of(c, name);
+  }
+  for (const Variable& output : c.operation.outputs) {
+    use.outputs.push_back({output.element != nullptr ? output.element->dtype : DType::float32,
+                           output.has_fixed_shape() ? output.shape : std::nullopt});
+  }
+  const std::vector<ValueId> results = custom::lower(c.b, use, &c.lowering.custom_layers);
+  return {results.begin(), results.end()};
+}
+
+}  // namespace
+
+std::vector<Rule> control_rules() {
+  return {
+      {"classify", classify},
+      {"cond", [](Call& c) { return run(c, holds(c, c.values("pred"), 1) ? 0 : 1, {}); }},
+      {"const", [](Call& c) { return c.values("val"); }},
+      {"custom_layer", custom_layer},
+      {"identity", [](Call& c) { return c.values("x"); }},
+      {"while_loop", while_loop},
+
+      {"list_gather", list_gather},
+      {"list_length",
+       [](Call& c) { return c.b.scalar(static_cast<double>(items_of(c).size()), DType::int32); }},
+      {"list_read", [](Call& c) { return item_at(c, c.integer("index", {}, 0)); }},
+      {"list_scatter", list_scatter},
+      {"list_write",
+       [](Call& c) {
+         return write_items(c, {c.integer("index", {}, 0)},
+                            [&](int64_t) { return c.tensor("value"); });
+       }},
+      {"make_list", make_list},
+
+      {"read_state", [](Call& c) { return Values{state_of(c)}; }},
+      {"write_state", write_state},
+  };
+}
+
+}  // namespace pippin::coreml::program
