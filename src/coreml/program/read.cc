@@ -42,6 +42,18 @@ void walk(const Block& block, Names& names, FunctionRef<void(const Operation&)> 
   }
 }
 
+LayerDescription describe(const Operation& operation, const Names& constants) {
+  LayerDescription layer{operation.name, operation.type};
+  for (const auto& [parameter, bindings] : operation.inputs) {
+    for (const Binding& binding : bindings) {
+      if (!binding.literal && !constants.contains(binding.name))
+        layer.inputs.push_back(binding.name);
+    }
+  }
+  for (const Variable& output : operation.outputs) layer.outputs.push_back(output.name);
+  return layer;
+}
+
 std::shared_ptr<const Sequence> labels_of(const Operation& classify) {
   const auto found = classify.inputs.find("classes");
   require(found != classify.inputs.end() && found->second.size() == 1 && found->second[0].literal,
@@ -225,8 +237,13 @@ void read(const Message& program, const Source& source, std::string_view functio
       stage, options.custom_layers);
   graph::Network network;
   Names names;
+  Names constants;
   walk(shared->body(), names, [&](const Operation& operation) {
-    if (operation.type != "const") layers.push_back({operation.name, operation.type});
+    if (operation.type != "const") {
+      layers.push_back(describe(operation, constants));
+    } else if (!operation.outputs.empty()) {
+      constants.insert(operation.outputs[0].name);
+    }
     if (find_rule(operation.type) == nullptr) shared->note_unknown(operation);
     if (operation.type == "classify") {
       network.labels = labels_of(operation);
