@@ -37,7 +37,7 @@ struct PredictOptions {
   void* stream = nullptr;
 };
 
-/// Gets the bound outputs, and null or the error that ended the prediction. It must not throw.
+/// Gets the outputs, and null or the error that ended the prediction. It must not throw.
 using Completion = std::function<void(const Features& outputs, const std::exception_ptr& error)>;
 
 /// Makes one prediction at a time, in an arena of its own. It keeps its model alive.
@@ -59,8 +59,11 @@ class PIPPIN_API Session {
   /// Predicts with what is bound, and returns the bound outputs.
   const Features& predict();
 
-  /// Predicts with what is bound on a thread of this session, and calls `done` there, which may
-  /// start the next prediction. Only the first call allocates.
+  /// Predicts on a thread of this session and calls `done` there, which may start the next
+  /// prediction. Until then, leave the features alone. Only the first call allocates.
+  void predict_async(const Features& inputs, Features& outputs, Completion done,
+                     PredictOptions options = {});
+  /// Likewise, with what is bound.
   void predict_async(Completion done);
 
   /// Returns once no prediction is under way and its handler has returned. So does the destructor.

@@ -12,6 +12,7 @@ from .errors import (
     ModelError,
     UnsupportedError,
 )
+from .graph_builder import GraphBuilder, Value
 from .loading import inspect, load
 from .model import Model, Session, State
 from .picture import Picture
@@ -25,6 +26,7 @@ __all__ = [
     "Error",
     "FeatureDescription",
     "FeatureNameError",
+    "GraphBuilder",
     "InputError",
     "Inspection",
     "LayerDescription",
@@ -38,6 +40,7 @@ __all__ = [
     "State",
     "Step",
     "UnsupportedError",
+    "Value",
     "coremltools",
     "inspect",
     "load",

@@ -45,4 +45,5 @@ NB_MODULE(_native, module) {
   module.attr("version") = to_str(pippin::version());
   bind_options(module);
   bind_model(module);
+  bind_graph_builder(module);
 }

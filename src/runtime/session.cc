@@ -1,5 +1,6 @@
 #include <condition_variable>
 #include <thread>
+#include <utility>
 
 #include "base/fail.h"
 #include "runtime/runner.h"
@@ -9,6 +10,13 @@ namespace runtime {
 
 class SessionCore {
  public:
+  struct Job {
+    const Features* inputs = nullptr;
+    Features* outputs = nullptr;
+    Completion done;
+    std::optional<PredictOptions> options;  ///< Default: the bound ones.
+  };
+
   explicit SessionCore(std::shared_ptr<LoadedModel> model)
       : model_(std::move(model)), runner_(*model_, /*owns_workspaces=*/true) {}
   SessionCore(const SessionCore&) = delete;
@@ -43,11 +51,15 @@ class SessionCore {
   }
 
   void predict_async(Completion done) {
-    require<InputError>(done != nullptr, "predict_async needs a completion handler");
+    start({&inputs_, &outputs_, std::move(done), std::nullopt});
+  }
+
+  void start(Job job) {
+    require<InputError>(job.done != nullptr, "predict_async needs a completion handler");
     const std::lock_guard lock(mutex_);
     if (!worker_) start_worker();
     Claim::take(busy_);
-    next_ = std::move(done);
+    next_ = std::move(job);
     ++unfinished_;
     changed_.notify_all();
   }
@@ -88,19 +100,19 @@ class SessionCore {
   void serve() {
     std::unique_lock<std::mutex> lock(mutex_);
     for (;;) {
-      changed_.wait(lock, [this] { return next_ || stopping_; });
-      if (!next_) return;
-      Completion done = std::exchange(next_, nullptr);
+      changed_.wait(lock, [this] { return next_.done || stopping_; });
+      if (!next_.done) return;
+      Job job = std::exchange(next_, {});
       lock.unlock();
       std::exception_ptr error;
       try {
-        runner_.predict(inputs_, outputs_, options_);
+        runner_.predict(*job.inputs, *job.outputs, job.options ? *job.options : options_);
       } catch (...) {
         error = std::current_exception();
       }
       busy_.store(false, std::memory_order_release);
-      done(outputs_, error);
-      done = nullptr;
+      job.done(*job.outputs, error);
+      job = {};
       lock.lock();
       --unfinished_;
       changed_.notify_all();
@@ -112,7 +124,7 @@ class SessionCore {
     if (!worker_) return;
     std::ignore = worker_.release();
     new (&changed_) std::condition_variable;
-    next_ = nullptr;
+    next_ = {};
     unfinished_ = 0;
     busy_ = false;
   }
@@ -126,7 +138,7 @@ class SessionCore {
 
   std::condition_variable changed_;
   std::unique_ptr<std::thread> worker_;
-  Completion next_;
+  Job next_;
   int unfinished_ = 0;
   bool stopping_ = false;
   ForkSafeMutex mutex_{[this] { forget_worker(); }};
@@ -147,6 +159,11 @@ void Session::predict(const Features& inputs, Features& outputs, const PredictOp
 
 void Session::bind(Features inputs, Features outputs, PredictOptions options) {
   core_->bind(std::move(inputs), std::move(outputs), std::move(options));
+}
+
+void Session::predict_async(const Features& inputs, Features& outputs, Completion done,
+                            PredictOptions options) {
+  core_->start({&inputs, &outputs, std::move(done), std::move(options)});
 }
 
 const Features& Session::predict() { return core_->predict(); }

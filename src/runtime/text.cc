@@ -9,6 +9,7 @@
 #include <cmath>
 
 #include "base/fail.h"
+#include "runtime/choose.h"
 
 namespace pippin {
 namespace {
@@ -20,15 +21,6 @@ std::string normalized(std::string_view text) {
   }
   result.erase(result.find_last_not_of(" \t\r\n") + 1);
   return result;
-}
-
-// The position of `text` among the choices, which are in the order of their enumeration.
-size_t choose(std::string_view what, std::string_view text,
-              std::initializer_list<std::string_view> choices) {
-  const auto* found = std::ranges::find(choices, normalized(text));
-  require<InputError>(found != choices.end(), "{} must be one of {}, not '{}'", what,
-                      fmt::join(choices, ", "), printable(text));
-  return found - choices.begin();
 }
 
 // The length of the UTF-8 character that starts `text`, or 0 if it is broken or a control.
@@ -78,6 +70,14 @@ std::string describe_shapes(const FeatureDescription& feature) {
 
 }  // namespace
 
+size_t runtime::position_among(std::string_view what, std::string_view text,
+                               std::span<const std::string_view> choices) {
+  const auto found = std::ranges::find(choices, normalized(text));
+  if (found != choices.end()) return found - choices.begin();
+  fail<InputError>("{} must be one of {}, not '{}'", what, fmt::join(choices, ", "),
+                   printable(text));
+}
+
 int64_t parse_memory_budget(std::string_view text) {
   const std::string lower = normalized(text);
   if (lower == "min") return kSmallestBudget;
@@ -96,11 +96,11 @@ int64_t parse_memory_budget(std::string_view text) {
 }
 
 ComputeUnits parse_compute_units(std::string_view text) {
-  return static_cast<ComputeUnits>(choose("the compute units", text, {"auto", "cpu", "gpu"}));
+  return runtime::choose<ComputeUnits>("the compute units", text, {"auto", "cpu", "gpu"});
 }
 
 Precision parse_precision(std::string_view text) {
-  return static_cast<Precision>(choose("the precision", text, {"full", "fast"}));
+  return runtime::choose<Precision>("the precision", text, {"full", "fast"});
 }
 
 std::string format_bytes(int64_t bytes) {
