@@ -146,11 +146,11 @@ std::vector<ValueId> Builder::fold(const std::shared_ptr<const Op>& op,
   return results;
 }
 
-Tensor Builder::decide(ValueId value, std::span<const double> guess) {
+Tensor Builder::decide(ValueId value, std::span<const double> guess, std::vector<ValueId> kept) {
   if (const auto& known = graph_.values[value].constant) return known->read();
   if (const auto found = outcomes_.find(value); found != outcomes_.end()) return found->second;
   const size_t index = graph_.decisions.size();
-  graph_.decisions.push_back({value, static_cast<ValueId>(graph_.values.size())});
+  graph_.decisions.push_back({value, static_cast<ValueId>(graph_.values.size()), std::move(kept)});
   if (index < decided_.size()) return outcomes_[value] = decided_[index];
   require(guess.size() == 1 || std::ssize(guess) == shape(value).elements(),
           "expected {} values, got the shape {}", guess.size(), shape(value));

@@ -36,8 +36,9 @@ class Builder {
   /// The elements of a small value that a shape, a branch or a loop depends on. If it is no
   /// constant, this is a decision: it gives the next outcome that the builder was made with, and
   /// after the last one `guess` (which must let the lowering end). The runtime runs the graph up to
-  /// the first guess, and lowers again with what it found.
-  Tensor decide(ValueId value, std::span<const double> guess);
+  /// the first guess, and lowers again with what it found. A loop names its variables in `kept`, or
+  /// those that only its next turn reads are computed again from the start.
+  Tensor decide(ValueId value, std::span<const double> guess, std::vector<ValueId> kept = {});
   /// Whether a guess was made, so that shapes from here on may not be the real ones.
   bool has_guessed() const { return graph_.decisions.size() > decided_.size(); }
 

@@ -16,6 +16,10 @@ struct Specialization {
   std::vector<Shape> shapes;
   /// The outcomes of the graph's first decisions, for its `Builder`.
   std::vector<Tensor> decided;
+  /// For a `Segment`: the values that those before it hand on, and a hash of the outcomes. The hash
+  /// is 0 for the whole graph.
+  std::vector<ValueId> carried;
+  uint64_t history = 0;
 };
 
 /// A stage that is a neural network.

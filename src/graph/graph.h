@@ -49,6 +49,8 @@ struct Port {
     extent,
     /// In: int32 (1), a new random number in each prediction.
     seed,
+    /// A value that passes from one `Segment` to later ones.
+    carried,
   };
 
   std::string name;
@@ -60,7 +62,8 @@ struct Port {
 /// A value that the rest of the graph was shaped by, though only a prediction can tell it.
 struct Decision {
   ValueId value = 0;
-  ValueId first_later = 0;  ///< Values from this one on were added after the decision.
+  ValueId first_later = 0;    ///< Values from this one on were added after the decision.
+  std::vector<ValueId> kept;  ///< Values that another outcome than the guess would go on with.
 };
 
 struct Graph {

@@ -1,6 +1,7 @@
 #include "runtime/compiled_network.h"
 
 #include "base/fail.h"
+#include "graph/segment.h"
 #include "runtime/views.h"
 
 namespace pippin::runtime {
@@ -16,7 +17,8 @@ int position_of(const std::vector<FeatureDescription>& features, const std::stri
 std::vector<PortBinding> bind_ports(const graph::Graph& graph,
                                     const std::vector<graph::Port>& ports,
                                     const std::vector<FeatureDescription>& features,
-                                    const std::vector<FeatureDescription>& states) {
+                                    const std::vector<FeatureDescription>& states,
+                                    std::span<const graph::ValueId> carried) {
   std::vector<PortBinding> bindings;
   std::map<std::string_view, int> latest;  // The last feature or state port of each name.
   for (const graph::Port& port : ports) {
@@ -27,6 +29,9 @@ std::vector<PortBinding> bind_ports(const graph::Graph& graph,
       require(binding.index >= 0 || port.role == Role::feature, "'{}' is not a declared state",
               port.name);
       latest[port.name] = number;
+    } else if (port.role == Role::carried) {
+      binding.index = carried.front();
+      carried = carried.subspan(1);
     } else if (port.role != Role::seed) {
       PortBinding& described = bindings[latest.at(port.name)];
       (port.role == Role::offset ? described.offset : described.extent) = number;
@@ -54,8 +59,17 @@ CompiledNetwork::CompiledNetwork(const graph::Stage& stage, graph::Specializatio
   const auto& network = std::get<graph::Network>(stage.body);
   graph::Graph graph = network.lower(specialization);
   has_decisions = !graph.decisions.empty();
-  inputs = bind_ports(graph, graph.inputs, stage.inputs, stage.states);
-  outputs = bind_ports(graph, graph.outputs, stage.outputs, stage.states);
+  graph::Segment segment;
+  if (specialization.history != 0) {
+    segment = graph::next_segment(graph, specialization);
+    graph = std::move(segment.graph);
+    gives_outputs = segment.last;
+    specialization = {.shapes = specialization.shapes, .history = specialization.history};
+  }
+  // Shapes after a guess may not be the real ones.
+  const bool guessed = has_decisions && !segment.last;
+  inputs = bind_ports(graph, graph.inputs, stage.inputs, stage.states, segment.reads);
+  outputs = bind_ports(graph, graph.outputs, stage.outputs, stage.states, segment.writes);
 
   std::vector<bool> made(stage.outputs.size());
   for (size_t i = 0; i < outputs.size(); ++i) {
@@ -64,16 +78,16 @@ CompiledNetwork::CompiledNetwork(const graph::Stage& stage, graph::Specializatio
     if (port.role != Role::feature) continue;
     const std::string& name = graph.outputs[i].name;
     if (network.labels && name == network.score_port) {
-      check_label_count(network, port.type);
+      if (!guessed) check_label_count(network, port.type);
       score_port = static_cast<int>(i);
       port.staged = true;
       if (name == stage.label_output || name == stage.probability_output) port.index = -1;
     }
     if (port.index >= 0) made[port.index] = true;
   }
-  require(!network.labels || score_port >= 0, "no layer gives the classifier's scores '{}'",
-          network.score_port);
-  for (size_t i = 0; i < made.size(); ++i) {
+  require(guessed || !network.labels || score_port >= 0,
+          "no layer gives the classifier's scores '{}'", network.score_port);
+  for (size_t i = 0; i < made.size() && !guessed; ++i) {
     const std::string& name = stage.outputs[i].name;
     const bool classified = name == stage.label_output || name == stage.probability_output;
     require(made[i] || (classified && network.labels), "no layer gives the output '{}'", name);
@@ -81,7 +95,8 @@ CompiledNetwork::CompiledNetwork(const graph::Stage& stage, graph::Specializatio
 
   for (const auto* ports : {&inputs, &outputs}) {
     for (const PortBinding& port : *ports) {
-      if (port.staged) staged_bytes += port.type.shape.elements() * graph::kHeldBytes;
+      if (port.staged || port.role == Role::carried)
+        staged_bytes += port.type.shape.elements() * graph::kHeldBytes;
     }
   }
   Options rest = options;

@@ -10,6 +10,7 @@ struct PortBinding {
   graph::Port::Role role = graph::Port::Role::feature;
   graph::Type type;
   int index = -1;   ///< Among the stage's inputs, outputs or states; -1 if it is none of them.
+                    ///< Of a `carried` port, its value.
   int offset = -1;  ///< The ports that give this one's place and true sizes; -1 if none does.
   int extent = -1;
 
@@ -32,6 +33,7 @@ struct CompiledNetwork {
   std::vector<PortBinding> outputs;
   int score_port = -1;
   bool has_decisions = false;
+  bool gives_outputs = true;  ///< False for a segment that ends at a decision.
   int64_t staged_bytes = 0;
   std::unique_ptr<plan::Program> program;
 };

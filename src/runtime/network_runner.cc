@@ -53,6 +53,21 @@ uint32_t next_seed() {
   return static_cast<uint32_t>(hash_of(++calls, now));
 }
 
+// Adds each step's time to the step of `whole` that has its last layer. Those of `whole` end
+// `totals`.
+void add_seconds(const Plan& part, std::span<const double> seconds, const Plan& whole,
+                 std::span<double> totals) {
+  totals = totals.last(whole.steps.size());
+  for (size_t i = 0; i < part.steps.size() && !totals.empty(); ++i) {
+    const Strings& layers = part.steps[i].layers;
+    size_t match = 0;
+    while (match + 1 < totals.size() &&
+           (layers.empty() || std::ranges::count(whole.steps[match].layers, layers.back()) == 0))
+      ++match;
+    totals[match] += seconds[i];
+  }
+}
+
 template <class T>
 T& hold(Feature& feature) {
   return std::holds_alternative<T>(feature) ? std::get<T>(feature) : feature.emplace<T>();
@@ -97,15 +112,54 @@ NetworkRunner::NetworkRunner(LoadedModel& model, const WiredStage& wired, const 
 void NetworkRunner::run(const Call& call) {
   for (size_t i = 0; i < inputs_.size(); ++i) view_input(i, call);
   if (network_.round_to_bucket) network_.round_to_bucket(specialization_);
-  const PlanCache::Lease lease = model_.plans().lease(
-      {*wired_.stage, specialization_, wired_.options, call.control.progress}, owner_);
-  const CompiledNetwork& network = lease.network();
-  Workspace& workspace = lease.workspace();
+  if (!decisions_) {
+    const PlanCache::Lease lease = model_.plans().lease(request(call), owner_);
+    if (!lease.network().has_decisions) return execute(lease.network(), lease.workspace(), call);
+    decisions_.emplace();
+  }
+  run_segments(call);
+}
 
+PlanCache::Request NetworkRunner::request(const Call& call) const {
+  return {*wired_.stage, specialization_, wired_.options, call.control.progress};
+}
+
+void NetworkRunner::run_segments(const Call& call) {
+  // The plan that callers see is the whole graph's, so segments' times go to its steps.
+  Decisions::end(specialization_);
+  const PlanCache::Compiled whole =
+      call.step_seconds != nullptr ? model_.plans().compiled(request(call)) : nullptr;
+  std::vector<double> seconds;
+  Call part = call;
+  if (whole) {
+    call.step_seconds->resize(call.step_seconds->size() + whole->program->plan().steps.size());
+    part.step_seconds = &seconds;
+  }
+  Decisions& decisions = decisions_.value();
+  Decisions::begin(specialization_);
+  try {
+    for (bool more = true; more; seconds.clear()) {
+      const PlanCache::Lease lease = model_.plans().lease(request(call), owner_);
+      const CompiledNetwork& segment = lease.network();
+      decisions.bind(segment, lease.workspace());
+      execute(segment, lease.workspace(), part);
+      if (whole)
+        add_seconds(segment.program->plan(), seconds, whole->program->plan(), *call.step_seconds);
+      more = !segment.gives_outputs;
+      if (more) decisions.advance(segment, lease.workspace(), specialization_);
+    }
+  } catch (const ModelError& error) {
+    if (specialization_.decided.empty()) throw;
+    fail<InputError>("with these inputs, {}", error.what());
+  }
+}
+
+void NetworkRunner::execute(const CompiledNetwork& network, Workspace& workspace,
+                            const Call& call) {
   bind_inputs(network, workspace, call);
   for (size_t i = 0; i < network.outputs.size(); ++i) {
     const PortBinding& port = network.outputs[i];
-    if (port.staged) continue;
+    if (port.staged || port.role == Role::carried) continue;
     workspace.outputs[i] = model_.output_pool().prepare(call.targets[port.index], port.type.shape);
   }
   plan::RunControl control = call.control;

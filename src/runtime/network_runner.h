@@ -1,5 +1,6 @@
 #pragma once
 
+#include "runtime/decisions.h"
 #include "runtime/loaded_model.h"
 #include "runtime/state.h"
 
@@ -26,6 +27,9 @@ class NetworkRunner {
   void run(const Call& call);
 
  private:
+  PlanCache::Request request(const Call& call) const;
+  void run_segments(const Call& call);
+  void execute(const CompiledNetwork& network, Workspace& workspace, const Call& call);
   void view_input(size_t index, const Call& call);
   void bind_inputs(const CompiledNetwork& network, Workspace& workspace, const Call& call) const;
   void deliver_staged(const CompiledNetwork& network, const Workspace& workspace,
@@ -39,6 +43,7 @@ class NetworkRunner {
   const void* owner_;
   graph::Specialization specialization_;
   std::vector<ArrayView> inputs_;
+  std::optional<Decisions> decisions_;  ///< Set once the network has shown that it has any.
   size_t longest_label_ = 0;
 };
 

@@ -7,6 +7,8 @@ namespace pippin::runtime {
 namespace {
 
 constexpr size_t kMaxPlansPerStage = 64;
+// A loop that depends on data has a segment for each turn.
+constexpr size_t kMaxSegmentsPerStage = 2048;
 
 // What an owner may keep for a stage's other shapes, however large the budget.
 constexpr int64_t kMaxIdleBytes = int64_t{128} << 20;
@@ -77,7 +79,8 @@ PlanCache::Compiled PlanCache::find_or_compile(const Request& request, Lock& loc
   const auto of_stage = [&](const Compiled& network) { return network->stage == &request.stage; };
   for (;;) {
     const auto found = std::ranges::find_if(networks_, [&](const Compiled& network) {
-      return of_stage(network) && network->specialization.shapes == request.shapes.shapes;
+      return of_stage(network) && network->specialization.shapes == request.shapes.shapes &&
+             network->specialization.history == request.shapes.history;
     });
     if (found != networks_.end()) {
       networks_.splice(networks_.begin(), networks_, found);
@@ -111,7 +114,8 @@ PlanCache::Compiled PlanCache::find_or_compile(const Request& request, Lock& loc
   finish();
 
   networks_.push_front(network);
-  if (static_cast<size_t>(std::ranges::count_if(networks_, of_stage)) > kMaxPlansPerStage) {
+  if (static_cast<size_t>(std::ranges::count_if(networks_, of_stage)) >
+      (network->has_decisions ? kMaxSegmentsPerStage : kMaxPlansPerStage)) {
     const auto oldest =
         std::prev(std::find_if(networks_.rbegin(), networks_.rend(), of_stage).base());
     slots_.remove_if([&](const Slot& slot) { return slot.network == *oldest && !slot.busy; });

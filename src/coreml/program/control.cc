@@ -21,15 +21,19 @@ Values run(Call& c, size_t block, const Values& arguments) {
   return results;
 }
 
-bool holds(Call& c, const Values& condition, double guess) {
+bool holds(Call& c, const Values& condition, double guess, const Values& variables = {}) {
   require(condition.size() == 1, "a condition should be one value, not {}", condition.size());
   const ValueId id = reshape(c.b, c.lowering.tensor(condition[0]), {1});
-  return c.b.decide(id, {&guess, 1}).get(0) != 0;
+  std::vector<ValueId> kept;
+  for (const Value& variable : variables) {
+    if (variable.id != Value::kNone) kept.push_back(variable.id);
+  }
+  return c.b.decide(id, {&guess, 1}, std::move(kept)).get(0) != 0;
 }
 
 Values while_loop(Call& c) {
   Values variables = c.values("loop_vars");
-  for (int64_t turn = 0; holds(c, run(c, 0, variables), 0); ++turn) {
+  for (int64_t turn = 0; holds(c, run(c, 0, variables), 0, variables); ++turn) {
     require<UnsupportedError>(turn < kMaxTurns, "the loop has not ended after {} turns", kMaxTurns);
     variables = run(c, 1, variables);
   }

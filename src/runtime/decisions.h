@@ -1,0 +1,30 @@
+#pragma once
+
+#include <map>
+
+#include "runtime/compiled_network.h"
+
+namespace pippin::runtime {
+
+/// Takes a prediction through the segments of a network whose shapes, branches or loops depend on
+/// data. It keeps its buffers, so a prediction that decides as the last one did allocates nothing.
+class Decisions {
+ public:
+  /// Makes `specialization` ask for the first segment.
+  static void begin(graph::Specialization& specialization);
+  /// Makes it ask for the whole graph again.
+  static void end(graph::Specialization& specialization);
+
+  /// Points the workspace's `carried` ports at the buffers.
+  void bind(const CompiledNetwork& segment, Workspace& workspace);
+
+  /// After a segment has run: makes `specialization` ask for the one that follows.
+  void advance(const CompiledNetwork& segment, const Workspace& workspace,
+               graph::Specialization& specialization);
+
+ private:
+  std::map<graph::ValueId, graph::Tensor> carried_;
+  std::vector<graph::Tensor> outcomes_;
+};
+
+}  // namespace pippin::runtime
