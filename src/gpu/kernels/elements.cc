@@ -1,0 +1,177 @@
+// The primitives that compute each element from a few others, and the kernel that maps any such.
+
+#include "base/hash.h"
+#include "gpu/kernels/rules.h"
+#include "ops/conv.h"
+#include "ops/pointwise.h"
+#include "ops/pool.h"
+#include "ops/random.h"
+#include "ops/resize.h"
+
+namespace pippin::gpu {
+namespace {
+
+// One field of each output's taps along an axis. The host makes them, since they take doubles.
+template <class T>
+Lanes read_taps(Access& access, const ops::Sampling& sampling, int64_t input_size,
+                const std::vector<Index>& outputs, T ops::Sampling::Taps::*field) {
+  constexpr bool kInteger = std::is_integral_v<T>;
+  const uint64_t key = hash_bytes(fmt::format("taps {} {} {} {} {}", kInteger, sampling.size,
+                                              sampling.scale, sampling.offset, input_size));
+  const Array table = access.generator.weights(
+      kInteger ? DType::int32 : DType::float32, sampling.size, key, [=](std::byte* bytes) {
+        using Element = std::conditional_t<kInteger, int32_t, float>;
+        for (int64_t i = 0; i < sampling.size; ++i) {
+          reinterpret_cast<Element*>(bytes)[i] =
+              static_cast<Element>(sampling.taps(i, input_size).*field);
+        }
+      });
+  return access.code.load(table, outputs);
+}
+
+// Resamples the axes from `axis` on.
+Lanes resample(Access& access, const Node& node, Points points, int axis) {
+  if (axis == 4) return access.read(node.inputs[0], points);
+  const auto& op = *node.as<ops::Resize>();
+  const ops::Sampling& sampling = op.sampling[axis - 2];
+  const int64_t size = access.graph.shape(node.inputs[0])[axis];
+  std::vector<Index> outputs;
+  for (const Point& point : points) outputs.push_back(point[axis]);
+  const Lanes firsts = read_taps(access, sampling, size, outputs, &ops::Sampling::Taps::first);
+  for (size_t lane = 0; lane < points.size(); ++lane) {
+    points[lane][axis] = Index(fmt::format("(idx){}", firsts[lane].text), 0, size - 1);
+  }
+  Lanes values = resample(access, node, points, axis + 1);
+  if (!op.linear) return values;
+
+  const Lanes weights = read_taps(access, sampling, size, outputs, &ops::Sampling::Taps::weight);
+  for (Point& point : points) point[axis] = clamp(point[axis] + 1, 0, size - 1);
+  const Lanes seconds = resample(access, node, points, axis + 1);
+  for (size_t lane = 0; lane < points.size(); ++lane) {
+    values[lane] = access.code.let(
+        Scalar{fmt::format("{2} > 0.0f ? {0} + ({1} - {0}) * {2} : {0}", values[lane].text,
+                           seconds[lane].text, weights[lane].text)});
+  }
+  return values;
+}
+
+// About how many instructions one element of a node's output takes.
+double work_per_element(const graph::Graph& graph, const Node& node) {
+  if (const auto* pointwise = node.as<ops::Pointwise>()) {
+    return 6.0 * static_cast<double>(pointwise->terms.size());
+  }
+  if (const auto* pool = node.as<ops::Pool>()) {
+    return 5.0 * static_cast<double>(pool->window[0].size * pool->window[1].size);
+  }
+  if (node.as<ops::Conv>() == nullptr) return 4;
+  return 5.0 * static_cast<double>(graph.shape(node.inputs[1]).elements()) /
+         static_cast<double>(graph.shape(node.outputs[0])[1]);
+}
+
+}  // namespace
+
+Lanes evaluate_pointwise(Access& access, const Node& node, const Points& points, ValueId known,
+                         const Lanes& values) {
+  using Kind = ops::Term::Kind;
+  std::vector<Lanes> results;
+  for (const ops::Term& term : node.as<ops::Pointwise>()->terms) {
+    Lanes lanes;
+    if (term.kind == Kind::input) {
+      const ValueId input = node.inputs[term.arguments[0]];
+      Points sources;
+      for (const Point& point : points) {
+        sources.push_back(broadcast_point(point, access.graph.shape(input)));
+      }
+      lanes = input == known ? values : access.read(input, sources);
+    }
+    for (size_t lane = lanes.size(); lane < points.size(); ++lane) {
+      if (term.kind == Kind::literal) {
+        lanes.push_back(literal(term.value, term.integer));
+      } else if (term.kind == Kind::convert) {
+        lanes.push_back(access.code.convert(results[term.arguments[0]][lane], term.integer));
+      } else {
+        Lanes arguments;
+        for (int i = 0; i < ops::arity_of(term.function); ++i) {
+          arguments.push_back(results[term.arguments[i]][lane]);
+        }
+        lanes.push_back(access.code.call(term.function, arguments));
+      }
+    }
+    results.push_back(std::move(lanes));
+  }
+  return results.back();
+}
+
+Lanes compute_pointwise(Access& access, const Node& node, const Points& points) {
+  return evaluate_pointwise(access, node, points, -1, {});
+}
+
+Lanes compute_resize(Access& access, const Node& node, const Points& points) {
+  return resample(access, node, points, 2);
+}
+
+Lanes compute_gather(Access& access, const Node& node, const Points& points) {
+  const int64_t size = access.graph.shape(node.inputs[0])[1];
+  Points sources;
+  for (const Point& point : points) {
+    sources.push_back(broadcast_point(point, access.graph.shape(node.inputs[1])));
+  }
+  const Lanes indices = access.read(node.inputs[1], sources);
+  sources = points;
+  for (size_t lane = 0; lane < points.size(); ++lane) {
+    const std::string position =
+        access.code.let("idx", fmt::format("MIN(MAX({0} < 0 ? {0} + {1} : {0}, 0), {2})",
+                                           indices[lane].text, size, size - 1));
+    sources[lane][1] = Index(position, 0, size - 1);
+  }
+  return access.read(node.inputs[0], sources);
+}
+
+Lanes compute_random(Access& access, const Node& node, const Points& points) {
+  const auto& op = *node.as<ops::Random>();
+  access.code.define(R"(INLINE uint scramble(uint x) {
+  x = (x ^ (x >> 16)) * 0x7FEB352Du;
+  x = (x ^ (x >> 15)) * 0x846CA68Bu;
+  return x ^ (x >> 16);
+})");
+  const std::string key = access.code.let(
+      "uint", fmt::format("scramble(scramble((uint){} + 0x9E3779B9u) + {}u)",
+                          access.read(node.inputs[0], {Point(1)})[0].text, op.stream));
+  Lanes values;
+  for (const Point& point : points) {
+    values.push_back(access.code.let(
+        Scalar{fmt::format("((scramble(scramble((uint)({0}) + {1}) ^ {1}) >> 9) + 0.5f) * {2}",
+                           offset_of(point, dense_strides(op.shape)).text(), key,
+                           literal(0x1p-23).text)}));
+  }
+  return values;
+}
+
+Kernels generate_map(Generator& generator, const Group& group) {
+  const Node& node = *group.head;
+  const Target& target = generator.target();
+  const Shape& shape = generator.graph().shape(node.outputs[0]);
+  const Fusion& fusion = generator.fusion();
+  // A window reads more than it writes, so its input sets the order.
+  const Walk walk(shape, role_of(node) == Role::anchor
+                             ? apparent_strides(fusion, node.inputs[0])
+                             : fusion.storage(node.outputs[0]).strides);
+  // Small tensors get more threads instead of wider ones.
+  const int64_t widest = fusion.storage(group.result()).element == DType::float16 ? 8 : 4;
+  const int64_t lanes = lanes_for(
+      walk.size(), std::clamp<int64_t>(walk.size() / (int64_t{256} * target.units), 2, widest));
+  const double seconds = static_cast<double>(walk.size()) *
+                         work_per_element(generator.graph(), node) /
+                         (target.units * target.lanes * target.clock);
+  return {for_each_item(generator, std::string(node.op->name()), walk.size() / lanes, seconds,
+                        [&](Access& access, const Index& item) {
+                          Points points(lanes, Point(shape.rank()));
+                          for (int64_t lane = 0; lane < lanes; ++lane) {
+                            walk.place(item * lanes + lane, points[lane]);
+                          }
+                          access.write(group, points, compute(access, node, points),
+                                       std::vector<Condition>(lanes));
+                        })};
+}
+
+}  // namespace pippin::gpu

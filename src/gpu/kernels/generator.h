@@ -1,0 +1,93 @@
+#pragma once
+
+#include <optional>
+
+#include "gpu/codegen/code.h"
+#include "gpu/fusion.h"
+#include "graph/weight_store.h"
+
+namespace pippin::gpu {
+
+using Kernels = std::vector<Kernel>;
+
+/// What the kernels of one graph have in common: the device, the fusion, and the arrays.
+class Generator {
+ public:
+  Generator(const Fusion& fusion, const Target& target);
+
+  const Fusion& fusion() const { return fusion_; }
+  const graph::Graph& graph() const { return fusion_.graph(); }
+  const Target& target() const { return target_; }
+
+  /// Indexed by id. A value's array has the value's id.
+  const std::vector<Array>& arrays() const { return arrays_; }
+  Array scratch(DType element, int64_t size);
+  /// A constant array that `fill` makes; equal keys promise equal bytes.
+  Array weights(DType element, int64_t size, uint64_t key, std::function<void(std::byte*)> fill);
+  /// The content of a constant array.
+  graph::Packing packing(int id) const;
+
+  /// By value: the sums and sums of squares (N, C, parts, 2) that its producer gathered.
+  std::map<ValueId, Array> partial_moments;
+
+ private:
+  const Fusion& fusion_;
+  const Target& target_;
+  std::vector<Array> arrays_;
+  std::map<int, graph::Packing> packings_;
+  std::map<uint64_t, int> weight_ids_;
+};
+
+/// Reads and writes the values of a graph inside one kernel, computing those that are not stored.
+/// All points lie inside their values.
+class Access {
+ public:
+  Access(Generator& owner, Code& kernel) : generator(owner), graph(owner.graph()), code(kernel) {}
+
+  Lanes read(ValueId value, const Points& points);
+  /// Takes the head's results through the group's epilogue, stores those whose condition holds, and
+  /// returns them all.
+  Lanes write(const Group& group, Points points, Lanes values,
+              const std::vector<Condition>& conditions);
+
+  struct Place {
+    Array array;
+    Index offset;
+  };
+  /// Where an element lies, if only views come between it and memory.
+  std::optional<Place> locate(ValueId value, Point point) const;
+
+  Generator& generator;
+  const graph::Graph& graph;
+  Code& code;
+};
+
+/// About how far apart in memory the elements are that a step along each axis reads.
+Shape apparent_strides(const Fusion& fusion, ValueId value);
+
+/// A walk over some axes of a shape in the order of memory.
+class Walk {
+ public:
+  /// `axes` has a bit for each axis taken.
+  Walk(const Shape& shape, const Shape& strides, unsigned axes = ~0U);
+
+  int64_t size() const { return sizes_.elements(); }
+  /// The stride of its last axis; the largest number if it has none.
+  int64_t finest_stride() const { return finest_stride_; }
+  /// Sets its axes of `point`.
+  void place(const Index& position, Point& point) const;
+
+ private:
+  std::vector<int> axes_;
+  Shape sizes_;
+  int64_t finest_stride_ = INT64_MAX;
+};
+
+/// The largest power of two up to `limit` that divides `count`.
+int64_t lanes_for(int64_t count, int64_t limit);
+
+/// A kernel with one thread for each of `count` items, which have no need of each other.
+Kernel for_each_item(Generator& generator, const std::string& name, int64_t count, double seconds,
+                     FunctionRef<void(Access&, const Index&)> body);
+
+}  // namespace pippin::gpu

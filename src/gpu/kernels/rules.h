@@ -1,0 +1,70 @@
+#pragma once
+
+#include "gpu/kernels/generator.h"
+
+// The GPU code of the primitives. The table in rules.cc says which of these serves each.
+namespace pippin::gpu {
+
+/// Why a node can't run on a GPU; empty if it can.
+std::string obstacle(const Node& node);
+Role role_of(const Node& node);
+/// The values of a node's output at some points, for a node whose threads need not cooperate.
+Lanes compute(Access& access, const Node& node, const Points& points);
+Kernels generate(Generator& generator, const Group& group);
+
+// views.cc
+
+/// The point of a view's input that a point of its output shows.
+Point source_point(const graph::Graph& graph, const Node& view, const Point& point);
+/// The reverse, for a view that shows each element once.
+Point result_point(const graph::Graph& graph, const Node& view, const Point& point);
+/// The point of an operand of that shape, as NumPy broadcasts it.
+Point broadcast_point(const Point& point, const Shape& shape);
+Lanes compute_view(Access& access, const Node& node, const Points& points);
+Lanes compute_pad(Access& access, const Node& node, const Points& points);
+Lanes compute_concat(Access& access, const Node& node, const Points& points);
+
+// elements.cc
+
+/// With `values` in place of reading the input `known`.
+Lanes evaluate_pointwise(Access& access, const Node& node, const Points& points, ValueId known,
+                         const Lanes& values);
+Lanes compute_pointwise(Access& access, const Node& node, const Points& points);
+Lanes compute_resize(Access& access, const Node& node, const Points& points);
+Lanes compute_gather(Access& access, const Node& node, const Points& points);
+Lanes compute_random(Access& access, const Node& node, const Points& points);
+/// Gives each thread a few neighbouring points of the head's output to `compute`.
+Kernels generate_map(Generator& generator, const Group& group);
+
+// windows.cc
+
+Lanes compute_pool(Access& access, const Node& node, const Points& points);
+Lanes compute_conv(Access& access, const Node& node, const Points& points);
+/// Adds the bias and the addend to the sums of a convolution or matrix product, and activates them.
+Lanes finish_product(Access& access, const Node& node, const Points& points, Lanes sums);
+
+// products.cc
+
+Kernels generate_conv(Generator& generator, const Group& group);
+Kernels generate_matmul(Generator& generator, const Group& group);
+
+// reductions.cc
+
+Kernels generate_reduce(Generator& generator, const Group& group);
+Kernels generate_moments(Generator& generator, const Group& group);
+Kernels generate_normalize(Generator& generator, const Group& group);
+Kernels generate_softmax(Generator& generator, const Group& group);
+
+// ordered.cc
+
+Kernels generate_scan(Generator& generator, const Group& group);
+Kernels generate_sort(Generator& generator, const Group& group);
+Kernels generate_scatter(Generator& generator, const Group& group);
+Kernels generate_suppress(Generator& generator, const Group& group);
+
+// custom.cc
+
+/// None for a layer that enqueues its own work.
+Kernels generate_custom(Generator& generator, const Group& group);
+
+}  // namespace pippin::gpu
