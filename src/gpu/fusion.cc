@@ -257,9 +257,8 @@ std::vector<bool> Fusion::find_pictures() const {
     pending.push_back(value);
   };
   const auto spread = [&](const Node* node) {
-    if (node == nullptr ||
-        !is_one_of(*node, {"pointwise", "pad", "slice", "concat", "resize", "shuffle", "normalize",
-                           "softmax"})) {
+    if (node == nullptr || !is_one_of(*node, {"pointwise", "pad", "slice", "concat", "resize",
+                                              "shuffle", "normalize", "softmax"})) {
       return;
     }
     for (const ValueId value : node->inputs) mark(value);

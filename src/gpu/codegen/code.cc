@@ -70,7 +70,8 @@ std::vector<Run> runs_of(const Array& array, const std::vector<Index>& offsets,
 Scalar literal(double value, bool integer) {
   if (integer) return {fmt::format("(int)({})", static_cast<int64_t>(value)), true};
   const auto single = static_cast<float>(value);
-  if (!std::isfinite(single)) return {fmt::format("as_float({}u)", std::bit_cast<uint32_t>(single))};
+  if (!std::isfinite(single))
+    return {fmt::format("as_float({}u)", std::bit_cast<uint32_t>(single))};
   return {fmt::format("({:.8e}f)", single)};
 }
 
@@ -123,12 +124,14 @@ void Code::loop(const std::string& condition, FunctionRef<void()> body) {
   close();
 }
 
-void Code::repeat(int64_t count, int64_t unrolled, FunctionRef<void(const Index&)> body) {
+void Code::repeat(int64_t count, int64_t unrolled, FunctionRef<void(const Index&)> body,
+                  int overlap) {
   if (count <= std::max<int64_t>(unrolled, 1)) {
     for (int64_t i = 0; i < count; ++i) body(i);
     return;
   }
   const std::string name = fmt::format("i{}", names_++);
+  line("#pragma unroll {}", target_.api == Api::cuda ? overlap : 1);
   open(fmt::format("for (idx {0} = 0; {0} < {1}; ++{0})", name, count));
   body(Index(name, 0, count - 1));
   close();
@@ -242,14 +245,14 @@ Kernel Code::finish(const std::string& name, double seconds) {
   std::vector<std::string> parameters;
   std::string opening;
   for (const Array& array : arrays_) {
-    const std::string type = fmt::format("GLOBAL {}{}*", array.constant ? "const " : "",
-                                         storage_type(array.element));
+    const std::string type =
+        fmt::format("GLOBAL {}{}*", array.constant ? "const " : "", storage_type(array.element));
     // Not for activations: the compiler would then be free to load them before AWAIT_INPUTS.
     const std::string declaration =
         fmt::format("{} {}{}", type, array.constant ? "__restrict " : "", pointer(array));
-    parameters.push_back(cuda ? declaration
-                              : fmt::format("GLOBAL uchar* {0}_memory, long {0}_offset",
-                                            pointer(array)));
+    parameters.push_back(
+        cuda ? declaration
+             : fmt::format("GLOBAL uchar* {0}_memory, long {0}_offset", pointer(array)));
     if (!cuda) {
       opening += fmt::format("  {0} = ({1})({2}_memory + {2}_offset);\n", declaration, type,
                              pointer(array));
@@ -260,8 +263,9 @@ Kernel Code::finish(const std::string& name, double seconds) {
     bytes += static_cast<double>(std::min(moved, array.size) * size_of(array.element));
   }
   if (kernel_.shared_bytes > 0) {
-    opening += cuda ? "  extern __shared__ __align__(128) uint4 shared[];\n"
-                    : fmt::format("  __local uint4 shared[{}];\n", (kernel_.shared_bytes + 15) / 16);
+    opening += cuda
+                   ? "  extern __shared__ __align__(128) uint4 shared[];\n"
+                   : fmt::format("  __local uint4 shared[{}];\n", (kernel_.shared_bytes + 15) / 16);
   }
   const std::string head =
       cuda ? fmt::format("extern \"C\" __global__ __launch_bounds__({}, {})", kernel_.threads,

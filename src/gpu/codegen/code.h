@@ -70,8 +70,10 @@ class Code {
 
   void when(const Condition& condition, FunctionRef<void()> body);
   void loop(const std::string& condition, FunctionRef<void()> body);
-  /// Runs `body` for each number below `count`: written out up to `unrolled`, else as a loop.
-  void repeat(int64_t count, int64_t unrolled, FunctionRef<void(const Index&)> body);
+  /// Runs `body` for each number below `count`: written out up to `unrolled`, else as a loop, of
+  /// which CUDA's compiler takes `overlap` turns at once.
+  void repeat(int64_t count, int64_t unrolled, FunctionRef<void(const Index&)> body,
+              int overlap = 1);
 
   Scalar call(ops::Function function, const Lanes& arguments);
   Scalar convert(const Scalar& value, bool integer);

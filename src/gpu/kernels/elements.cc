@@ -139,10 +139,9 @@ Lanes compute_random(Access& access, const Node& node, const Points& points) {
                           access.read(node.inputs[0], {Point(1)})[0].text, op.stream));
   Lanes values;
   for (const Point& point : points) {
-    values.push_back(access.code.let(
-        Scalar{fmt::format("((scramble(scramble((uint)({0}) + {1}) ^ {1}) >> 9) + 0.5f) * {2}",
-                           offset_of(point, dense_strides(op.shape)).text(), key,
-                           literal(0x1p-23).text)}));
+    values.push_back(access.code.let(Scalar{fmt::format(
+        "((scramble(scramble((uint)({0}) + {1}) ^ {1}) >> 9) + 0.5f) * {2}",
+        offset_of(point, dense_strides(op.shape)).text(), key, literal(0x1p-23).text)}));
   }
   return values;
 }
@@ -153,9 +152,8 @@ Kernels generate_map(Generator& generator, const Group& group) {
   const Shape& shape = generator.graph().shape(node.outputs[0]);
   const Fusion& fusion = generator.fusion();
   // A window reads more than it writes, so its input sets the order.
-  const Walk walk(shape, role_of(node) == Role::anchor
-                             ? apparent_strides(fusion, node.inputs[0])
-                             : fusion.storage(node.outputs[0]).strides);
+  const Walk walk(shape, role_of(node) == Role::anchor ? apparent_strides(fusion, node.inputs[0])
+                                                       : fusion.storage(node.outputs[0]).strides);
   // Small tensors get more threads instead of wider ones.
   const int64_t widest = fusion.storage(group.result()).element == DType::float16 ? 8 : 4;
   const int64_t lanes = lanes_for(

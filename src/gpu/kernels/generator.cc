@@ -48,7 +48,8 @@ int64_t probe(const Fusion& fusion, ValueId value, Point point) {
       value = node.inputs[0];
     } else if (role_of(node) == Role::element && node.op->name() != "random" &&
                !node.inputs.empty()) {
-      value = node.op->name() == "gather" ? node.inputs[0] : std::ranges::max(node.inputs, {}, size);
+      value =
+          node.op->name() == "gather" ? node.inputs[0] : std::ranges::max(node.inputs, {}, size);
       point = broadcast_point(point, graph.shape(value));
     } else {
       break;
@@ -90,6 +91,16 @@ graph::Packing Generator::packing(int id) const {
           }};
 }
 
+std::optional<Generator::Place> Generator::locate(ValueId value, Point point) const {
+  while (!fusion_.storage(value).stored) {
+    const Node& node = *fusion_.producer(value);
+    if (role_of(node) != Role::view) return {};
+    point = source_point(graph(), node, point);
+    value = node.inputs[0];
+  }
+  return Place{arrays_[value], offset_of(point, fusion_.storage(value).strides)};
+}
+
 Lanes Access::read(ValueId value, const Points& points) {
   const Storage& storage = generator.fusion().storage(value);
   if (storage.stored) {
@@ -115,17 +126,6 @@ Lanes Access::write(const Group& group, Points points, Lanes values,
   code.store(generator.arrays()[value],
              offsets_of(points, generator.fusion().storage(value).strides), values, conditions);
   return values;
-}
-
-std::optional<Access::Place> Access::locate(ValueId value, Point point) const {
-  const Fusion& fusion = generator.fusion();
-  while (!fusion.storage(value).stored) {
-    const Node& node = *fusion.producer(value);
-    if (role_of(node) != Role::view) return {};
-    point = source_point(graph, node, point);
-    value = node.inputs[0];
-  }
-  return Place{generator.arrays()[value], offset_of(point, fusion.storage(value).strides)};
 }
 
 Shape apparent_strides(const Fusion& fusion, ValueId value) {
@@ -163,7 +163,8 @@ int64_t lanes_for(int64_t count, int64_t limit) {
 Kernel for_each_item(Generator& generator, const std::string& name, int64_t count, double seconds,
                      FunctionRef<void(Access&, const Index&)> body) {
   const Target& target = generator.target();
-  const int threads = count >= int64_t{2048} * target.units ? std::min(256, target.max_threads) : 128;
+  const int threads =
+      count >= int64_t{2048} * target.units ? std::min(256, target.max_threads) : 128;
   Code code(target, ceil_div(count, threads), threads);
   Access access(generator, code);
   code.await_inputs();

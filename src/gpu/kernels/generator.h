@@ -27,6 +27,17 @@ class Generator {
   /// The content of a constant array.
   graph::Packing packing(int id) const;
 
+  struct Place {
+    Array array;
+    Index offset;
+  };
+  /// Where an element lies, if only views come between it and memory.
+  std::optional<Place> locate(ValueId value, Point point) const;
+
+  /// Which tiling each product takes, counted from the fastest by estimate. Tests and the fitting
+  /// of the estimates try the others.
+  size_t tiling_rank = 0;
+
   /// By value: the sums and sums of squares (N, C, parts, 2) that its producer gathered.
   std::map<ValueId, Array> partial_moments;
 
@@ -49,13 +60,6 @@ class Access {
   /// returns them all.
   Lanes write(const Group& group, Points points, Lanes values,
               const std::vector<Condition>& conditions);
-
-  struct Place {
-    Array array;
-    Index offset;
-  };
-  /// Where an element lies, if only views come between it and memory.
-  std::optional<Place> locate(ValueId value, Point point) const;
 
   Generator& generator;
   const graph::Graph& graph;

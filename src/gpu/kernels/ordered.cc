@@ -14,7 +14,8 @@ namespace {
 using ops::Function;
 
 Scalar read_one(Access& access, ValueId value, const Point& point) {
-  return access.code.let(access.read(value, {broadcast_point(point, access.graph.shape(value))})[0]);
+  return access.code.let(
+      access.read(value, {broadcast_point(point, access.graph.shape(value))})[0]);
 }
 
 // The time of a thread that takes `steps` dependent trips to memory.
@@ -135,8 +136,8 @@ Kernels generate_scatter(Generator& generator, const Group& group) {
   const Node& node = *group.head;
   const Shape& shape = generator.graph().shape(node.inputs[0]);
   const int64_t updates = generator.graph().shape(node.inputs[2])[1];
-  const Kernel copy = for_each_item(
-      generator, "copy", shape.elements(), 0, [&](Access& access, const Index& item) {
+  const Kernel copy =
+      for_each_item(generator, "copy", shape.elements(), 0, [&](Access& access, const Index& item) {
         const Point point = unflatten(item, shape);
         access.write(group, {point}, {read_one(access, node.inputs[0], point)}, {true});
       });

@@ -25,7 +25,8 @@ struct Fold {
 
 Fold sum_fold(bool integer) { return {{literal(0, integer)}, {"{0}"}, "a0 += b0;"}; }
 
-// Count, mean and the sum of squared deviations. Sums of squares would cancel when the mean is large.
+// Count, mean and the sum of squared deviations. Sums of squares would cancel when the mean is
+// large.
 Fold moments_fold() {
   return {{literal(0), literal(0), literal(0)},
           {"1.0f", "{0}", "0.0f"},
@@ -50,7 +51,8 @@ Fold extreme_fold(bool largest, bool integer, bool with_position) {
 
 // How the threads of a kernel share out `rows` rows of `length` elements.
 struct Teams {
-  Teams(const Target& target, int64_t row_count, int64_t row_length, bool contiguous, int64_t widest)
+  Teams(const Target& target, int64_t row_count, int64_t row_length, bool contiguous,
+        int64_t widest)
       : rows(row_count), length(row_length), along(contiguous) {
     const bool cuda = target.api == Api::cuda;
     lanes = lanes_for(along ? length : rows, widest);
@@ -61,7 +63,8 @@ struct Teams {
     const int64_t steps = along ? length / lanes : length;
     const int64_t threads = !cuda ? 64 : along && steps <= 256 ? 128 : 256;
     // A warp merges without a barrier, so short rows get no more than one.
-    const int64_t most = along ? (steps <= 256 ? 32 : threads) : threads / std::min<int64_t>(power(slots), 8);
+    const int64_t most =
+        along ? (steps <= 256 ? 32 : threads) : threads / std::min<int64_t>(power(slots), 8);
     members = std::min(power(ceil_div(steps, along ? 1 : 2)), most);
     teams = threads / members;
     groups = ceil_div(slots, teams);
@@ -109,15 +112,18 @@ class Rows {
     const int64_t width = teams_.along ? teams_.lanes : 1;
     // Written out, a short row is loaded once for all passes.
     const int64_t unrolled = code_.target().api == Api::cuda ? 8 : 1;
-    code_.repeat(ceil_div(teams_.length, teams_.members * width), unrolled, [&](const Index& turn) {
-      const Index first = (turn * teams_.members + member_) * width;
-      Step step{.valid = exists_ && less(first, teams_.length)};
-      for (int64_t lane = 0; lane < teams_.lanes; ++lane) {
-        step.rows.push_back(rows_[row_of(lane)]);
-        step.positions.push_back(confine(first + lane % width, teams_.length));
-      }
-      body(step);
-    });
+    code_.repeat(
+        ceil_div(teams_.length, teams_.members * width), unrolled,
+        [&](const Index& turn) {
+          const Index first = (turn * teams_.members + member_) * width;
+          Step step{.valid = exists_ && less(first, teams_.length)};
+          for (int64_t lane = 0; lane < teams_.lanes; ++lane) {
+            step.rows.push_back(rows_[row_of(lane)]);
+            step.positions.push_back(confine(first + lane % width, teams_.length));
+          }
+          body(step);
+        },
+        4);
   }
 
   /// One state per row of this thread, for the whole row. `read` gives one per lane.
@@ -322,8 +328,8 @@ Kernels fold_axes(Generator& generator, const Group& group, unsigned axes, const
     return {code.finish(name)};
   }
   const auto fields = std::ssize(fold.empty);
-  const Array partial =
-      generator.scratch(fold.empty[0].integer ? DType::int32 : DType::float32, count * parts * fields);
+  const Array partial = generator.scratch(fold.empty[0].integer ? DType::int32 : DType::float32,
+                                          count * parts * fields);
   for (size_t i = 0; i < states.size(); ++i) {
     const Index& row = rows.rows()[i];
     for (int64_t field = 0; field < fields; ++field) {
@@ -372,12 +378,11 @@ Kernels generate_reduce(Generator& generator, const Group& group) {
     fold = extreme_fold(op.kind == Kind::max || op.kind == Kind::argmax, integer,
                         op.kind >= Kind::argmax);
   }
-  return fold_axes(generator, group, op.axes.to_ulong(), fold,
-                   [&](const Point& point, const State& state) {
-                     return std::pair(Points{point}, Lanes{op.kind == Kind::mean
-                                                               ? divided(state[0], count)
-                                                               : state.back()});
-                   });
+  return fold_axes(
+      generator, group, op.axes.to_ulong(), fold, [&](const Point& point, const State& state) {
+        return std::pair(Points{point},
+                         Lanes{op.kind == Kind::mean ? divided(state[0], count) : state.back()});
+      });
 }
 
 Kernels generate_moments(Generator& generator, const Group& group) {
@@ -396,7 +401,9 @@ Kernels generate_moments(Generator& generator, const Group& group) {
   const Fold sums{{literal(0), literal(0)}, {}, "a0 += b0; a1 += b1;"};
   return {merge_parts(
       generator, group, sums, gathered->second, shape[0] * shape[1],
-      [&](const Index& row) { return Point{row / shape[1], row % shape[1]}; },
+      [&](const Index& row) {
+        return Point{row / shape[1], row % shape[1]};
+      },
       [&](const Point& point, const State& state) {
         const Scalar mean = divided(state[0], count);
         const std::string variance =

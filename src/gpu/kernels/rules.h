@@ -40,7 +40,9 @@ Kernels generate_map(Generator& generator, const Group& group);
 
 Lanes compute_pool(Access& access, const Node& node, const Points& points);
 Lanes compute_conv(Access& access, const Node& node, const Points& points);
-/// Adds the bias and the addend to the sums of a convolution or matrix product, and activates them.
+/// What the sums of a convolution or matrix product start from.
+Lanes read_biases(Access& access, const Node& node, Points points);
+/// Adds the addend to those sums, and activates them.
 Lanes finish_product(Access& access, const Node& node, const Points& points, Lanes sums);
 
 // products.cc

@@ -1,4 +1,5 @@
-// Windows that each thread slides by itself: pools, and the convolutions that are no matrix product.
+// Windows that each thread slides by itself: pools, and the convolutions that are no matrix
+// product.
 
 #include <cmath>
 
@@ -66,8 +67,8 @@ Lanes compute_pool(Access& access, const Node& node, const Points& points) {
   for_each_tap(code, op.window, false, access.graph.shape(node.inputs[0]), points, [&](Tap& tap) {
     const Lanes values = access.read(node.inputs[0], tap.sources);
     for (size_t lane = 0; lane < points.size(); ++lane) {
-      const Scalar value =
-          code.select(tap.inside[lane], values[lane], literal(op.kind == Kind::max ? -HUGE_VAL : 0));
+      const Scalar value = code.select(tap.inside[lane], values[lane],
+                                       literal(op.kind == Kind::max ? -HUGE_VAL : 0));
       code.line("{}", fmt::format(fmt::runtime(update), results[lane].text, value.text));
       code.line("{} += {};", counts[lane].text,
                 code.select(tap.inside[lane], literal(1), literal(0)).text);
@@ -92,7 +93,8 @@ Lanes compute_conv(Access& access, const Node& node, const Points& points) {
   const Shape& input = access.graph.shape(node.inputs[0]);
   const int64_t read = input[1] / op.groups;
   const int64_t made = access.graph.shape(node.outputs[0])[1] / op.groups;
-  const Lanes sums = variables(code, points.size(), 0);
+  Lanes sums = read_biases(access, node, points);
+  for (Scalar& sum : sums) sum = code.variable(sum);
   code.repeat(read, 1, [&](const Index& depth) {
     for_each_tap(code, op.window, op.transposed, input, points, [&](Tap& tap) {
       Points weights;
@@ -114,17 +116,19 @@ Lanes compute_conv(Access& access, const Node& node, const Points& points) {
   return finish_product(access, node, points, sums);
 }
 
+Lanes read_biases(Access& access, const Node& node, Points points) {
+  if (node.inputs.size() < 3) return {points.size(), literal(0)};
+  for (Point& point : points) point = {node.as<ops::Conv>() != nullptr ? point[1] : point.back()};
+  return access.read(node.inputs[2], points);
+}
+
 Lanes finish_product(Access& access, const Node& node, const Points& points, Lanes sums) {
   Code& code = access.code;
   const auto* conv = node.as<ops::Conv>();
-  for (size_t input = 2; input < node.inputs.size(); ++input) {
-    Points sources = points;
-    if (input == 2) {
-      for (Point& source : sources) source = {conv != nullptr ? source[1] : source.back()};
-    }
-    const Lanes terms = access.read(node.inputs[input], sources);
+  if (node.inputs.size() > 3) {
+    const Lanes addends = access.read(node.inputs[3], points);
     for (size_t lane = 0; lane < sums.size(); ++lane) {
-      sums[lane] = code.call(Function::add, {sums[lane], terms[lane]});
+      sums[lane] = code.call(Function::add, {sums[lane], addends[lane]});
     }
   }
   const auto& [slope, min, max] =

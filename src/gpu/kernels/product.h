@@ -1,0 +1,147 @@
+#pragma once
+
+#include "gpu/kernels/generator.h"
+#include "ops/window.h"
+
+// Convolutions and matrix products are one kernel. A group of threads makes a tile of pixels and
+// columns, taking the depth a stage at a time. For each stage it brings the patch of the left
+// operand under the tile into shared memory once, and every tap of the window reads that patch at
+// another offset. Shared memory is counted in granules, which are 16 bytes of depth.
+namespace pippin::gpu {
+
+/// An element that exists only where `inside` holds; the point is valid either way.
+struct Located {
+  Point point;
+  Condition inside;
+};
+
+/// result[batch, y, x, column] = the sum over taps and k of
+/// left[batch, y * stride + tap * dilation, likewise x, k] * right[batch, tap, k, column].
+struct Product {
+  int64_t batches = 1;
+  int64_t height = 1;
+  int64_t width = 1;
+  int64_t depth = 1;
+  int64_t columns = 1;
+  std::array<ops::Window, 2> window;  ///< Padding is the business of `left_at`.
+  bool halves = false;
+
+  /// Takes (batch, y, x, k), of which y and x may lie past the operand's ends.
+  std::function<Located(const Point&)> left_at;
+  /// Takes (batch, y, x, column).
+  std::function<Located(const Point&)> result_at;
+  /// For a right operand that is not constant, which has one tap. Takes (batch, k, column).
+  std::function<Point(const Point&)> right_at;
+  /// Whether neighbours in an operand's memory differ in k.
+  bool left_along_depth = true;
+  bool right_along_depth = true;
+
+  /// A constant right operand, which is packed when the model loads.
+  struct Weights {
+    int64_t sets = 1;
+    std::function<Index(const Index& batch)> set_of;
+    /// An element's flat index is the sum of these two; the first is negative for a zero.
+    std::function<int64_t(int64_t set, int64_t row, int64_t tap, int64_t column)> offset;
+    std::function<int64_t(int64_t k)> depth_offset;
+    std::string recipe;  ///< Tells apart the ways of reading one constant.
+  };
+  std::optional<Weights> weights;
+
+  /// If not zero, each batch is a picture, and column c lies in its channel c % channels.
+  int64_t channels = 0;
+
+  DType element() const { return halves ? DType::float16 : DType::float32; }
+  int64_t granule() const { return halves ? 8 : 4; }
+};
+
+/// Where an operand can be copied from as it is, if these elements are one aligned granule.
+std::optional<Generator::Place> plain_granule(const Generator& generator, const Product& product,
+                                              ValueId operand,
+                                              const std::vector<Located>& elements);
+
+/// How a product is cut. A warpgroup is 128 threads, and a block is 64 pixels: 8 by 8, or in a row.
+struct Tiling {
+  struct Choice {
+    int64_t warpgroups = 1;
+    int64_t blocks = 1;         ///< Per warpgroup.
+    int64_t blocks_across = 1;  ///< In the tile.
+    int64_t columns = 8;
+    int64_t granules = 2;  ///< Per tap and stage: 1, or even.
+    int64_t slots = 2;     ///< Stages in shared memory at once.
+  };
+  Tiling(const Product& product, const Choice& choice);
+
+  Choice choice;
+  int threads;
+  int64_t block_height, block_width;
+  int64_t height, width;                            ///< Of a tile.
+  int64_t tiles_down, tiles_across, tiles_columns;  ///< Of a batch.
+  int64_t stages;
+  int64_t run;  ///< A thread's columns come in runs of this many neighbours.
+
+  // The left operand of a stage is (granule, row, phase of the stride, pixel).
+  int64_t patch_height, patch_width;
+  int64_t phase_pitch, row_pitch, plane_pitch;
+  int64_t octet_pitch;  ///< Between a block's sets of 8 pixels.
+  // The right one is (step, column position). A step is a granule of one tap.
+  int64_t steps;  ///< Even: a last, odd one is repeated against zeros.
+  int64_t step_pitch;
+  int64_t left_size, slot_size;
+
+  int resident = 1;
+  double seconds = 0;
+
+  int64_t groups(const Product& product) const {
+    return product.batches * tiles_down * tiles_across * tiles_columns;
+  }
+  /// Which of the tile's columns is a thread's `index`-th; `quarter` is its number modulo 4.
+  template <class T>
+  T column_of(const T& quarter, int64_t index) const {
+    return quarter * run + (index / run * 4 * run + index % run);
+  }
+  /// Where in a step a column lies. Tensor cores give each thread pairs of positions 8 apart.
+  template <class T>
+  T position_of(const T& column) const {
+    return column / (4 * run) * (4 * run) + column % run / 2 * 8 + column / run % 4 * 2 +
+           column % 2;
+  }
+};
+
+struct TapStep {
+  int64_t offset;  ///< In the patch.
+  int64_t row, tap, granule;
+};
+/// In the order of their offsets, without the repeated one.
+std::vector<TapStep> steps_of(const Product& product, const Tiling& tiling);
+
+/// The tilings that fit the device, each with its estimate.
+std::vector<Tiling> tilings_of(const Generator& generator, const Group& group,
+                               const Product& product);
+
+/// Whether the product should also sum its results and their squares, for a node of moments.
+bool gathers_moments(const Generator& generator, const Group& group, const Product& product);
+int64_t shared_bytes_of(const Tiling& tiling, bool with_moments);
+
+/// The only part written per chip. Each of a warpgroup's blocks has an array of sums, in which
+/// element 4j + 2h + e of thread t is pixel 16 (t / 32) + 8h + t % 32 / 4 at the column position
+/// 8j + 2 (t % 4) + e.
+struct Multiplication {
+  std::vector<std::string> sums;
+  std::vector<Index> blocks;  ///< Where the first pixel of each lies in shared memory.
+  Index right;
+};
+/// Starts adding a stage's products to the sums.
+void multiply(Code& code, const Product& product, const Tiling& tiling, const Multiplication& work);
+void await_multiplication(Code& code, const Product& product, const Multiplication& work);
+/// About how many clocks a multiprocessor takes for two steps of one block.
+double multiplication_clocks(const Target& target, const Product& product, const Tiling& tiling);
+/// Defines COPY_GRANULE, COMMIT_COPIES and AWAIT_COPIES.
+void define_copies(Code& code);
+
+Array packed_weights(Generator& generator, const graph::Constant& constant, const Product& product,
+                     const Tiling& tiling);
+
+Kernel generate_product(Generator& generator, const Group& group, const Product& product,
+                        const Tiling& tiling);
+
+}  // namespace pippin::gpu
