@@ -38,6 +38,17 @@ std::vector<WeightStore::Packed> WeightStore::obtain(std::span<const Packing> pa
   return result;
 }
 
+WeightStore::Packed WeightStore::find(const Packing& packing) {
+  const std::lock_guard lock(mutex_);
+  const auto found = held_.find({packing.key, packing.bytes});
+  return found != held_.end() ? found->second.lock() : nullptr;
+}
+
+void WeightStore::keep(const Packing& packing, const Packed& packed) {
+  const std::lock_guard lock(mutex_);
+  held_[{packing.key, packing.bytes}] = packed;
+}
+
 int64_t WeightStore::held_bytes() {
   const std::lock_guard lock(mutex_);
   int64_t bytes = 0;

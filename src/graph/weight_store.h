@@ -26,6 +26,11 @@ class WeightStore {
   /// One result per packing. Those not held already are made side by side in one block.
   std::vector<Packed> obtain(std::span<const Packing> packings, int threads);
 
+  /// For weights that lie elsewhere, such as on a GPU, under a key that tells the place apart. The
+  /// pointer is whatever the keeper needs; null if none is held.
+  Packed find(const Packing& packing);
+  void keep(const Packing& packing, const Packed& packed);
+
   /// The bytes of the packings that some plan still uses.
   int64_t held_bytes();
 

@@ -1,9 +1,10 @@
 #pragma once
 
+#include "base/arrays.h"
 #include "pippin/description.h"
 #include "pippin/feature.h"
 
-// Plain work on the caller's strided memory.
+// Features as strided memory.
 namespace pippin::runtime {
 
 /// The bytes of a dense array. Throws `InputError` for a negative or absurd size.
@@ -12,22 +13,8 @@ int64_t dense_bytes(DType dtype, const Shape& shape);
 /// An array, or a number as an array of rank zero; else nothing.
 std::optional<ArrayView> numbers_of(const Feature& feature);
 
-bool is_dense(const ArrayView& view);
-
-/// The block of `sizes` that starts at `begin`, or at zero.
-ArrayView block_of(ArrayView view, const Shape& sizes, const Shape& begin = {});
-
-/// Copies between host arrays of one shape and any types. Floats round to integers and saturate.
-void copy_array(const ArrayView& from, const ArrayView& to);
+/// Sets each element of a host array.
 void fill_array(const ArrayView& view, double value);
-
-/// The first element that is not a whole number in [min, max], if there is one.
-std::optional<double> first_outside(const ArrayView& view, double min, double max);
-
-/// Whether the address ranges of two arrays meet.
-bool overlap(const ArrayView& a, const ArrayView& b);
-/// Whether two indices may reach the same element.
-bool overlaps_itself(const ArrayView& view);
 
 struct PixelLayout {
   std::string_view name;

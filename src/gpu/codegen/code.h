@@ -36,6 +36,7 @@ inline constexpr int64_t kVectorBytes = 16;
 
 struct Kernel {
   std::string name;
+  std::string detail;  ///< What the plan shows of how it works.
   std::string source;
   std::vector<int> arrays;  ///< The ids of its arguments.
   int64_t groups = 1;

@@ -44,8 +44,8 @@ class Queue {
   /// Ends a run without waiting for it; the next one is ordered after it, on any stream.
   virtual void leave() = 0;
   virtual void finish() = 0;
-  /// The driver's own stream or command queue.
-  virtual void* stream() const = 0;
+  /// Lets other code enqueue on the driver's own stream or command queue.
+  virtual void with_stream(FunctionRef<void(void*)> enqueue) = 0;
 
   virtual void upload(Address target, const void* source, int64_t bytes) = 0;
   virtual void download(void* target, Address source, int64_t bytes) = 0;

@@ -79,7 +79,7 @@ class CudaQueue final : public Queue {
   }
   void leave() override { in_context(cu().record_event, left_.get(), stream_); }
   void finish() override { in_context(cu().finish_stream, stream_); }
-  void* stream() const override { return stream_; }
+  void with_stream(FunctionRef<void(void*)> enqueue) override { in_context(enqueue, stream_); }
 
   void upload(Address target, const void* source, int64_t bytes) override {
     in_context(cu().upload, pointer_to(target), source, bytes, stream_);

@@ -86,7 +86,7 @@ class OpenClQueue final : public Queue {
   }
   void leave() override { finish(); }
   void finish() override { check(CL(clFinish)(queue_.get()), "finish its work"); }
-  void* stream() const override { return queue_.get(); }
+  void with_stream(FunctionRef<void(void*)> enqueue) override { enqueue(queue_.get()); }
 
   void upload(Address target, const void* source, int64_t bytes) override {
     check(CL(clEnqueueWriteBuffer)(queue_.get(), memory_of(target), CL_FALSE, target.offset, bytes,

@@ -66,7 +66,11 @@ class ProductWriter {
       await_multiplication(code_, product_, work);
     });
     store_results();
-    return code_.finish(std::string(group_.head->op->name()), tiling_.seconds);
+    Kernel kernel = code_.finish(std::string(group_.head->op->name()), tiling_.seconds);
+    kernel.detail = fmt::format("{} tiles {}x{}x{}, {} threads, {} of {} stages",
+                                to_string(product_.element()), tiling_.height, tiling_.width,
+                                choice_.columns, tiling_.threads, choice_.slots, tiling_.stages);
+    return kernel;
   }
 
  private:

@@ -1,0 +1,57 @@
+#pragma once
+
+#include "custom/op.h"
+#include "gpu/kernels/generator.h"
+
+namespace pippin::gpu {
+
+/// A tensor in device memory, as the caller or a custom layer sees it.
+struct Binding {
+  std::string name;
+  Array array;
+  Shape shape;
+  Shape strides;
+};
+
+/// One step of the plan.
+struct Task {
+  std::vector<std::string> layers;
+  std::vector<size_t> nodes;  ///< Of the graph as given; what several tasks compute is in each.
+  std::string summary;        ///< Such as "pad + conv + pointwise".
+  Kernels kernels;
+
+  /// Of a custom layer that enqueues its own work, in place of kernels.
+  std::shared_ptr<const custom::Custom> callback;
+  std::vector<Binding> inputs;
+  std::vector<Binding> outputs;
+
+  double seconds = 0;  ///< Estimated.
+  int64_t weight_bytes = 0;
+  int64_t live_bytes = 0;
+};
+
+/// All that a graph does on a GPU, made without touching one.
+struct Schedule {
+  std::vector<Task> tasks;
+  std::vector<Binding> inputs;
+  std::vector<Binding> outputs;
+  std::map<int, graph::Packing> weights;  ///< By array.
+  std::map<int, int64_t> offsets;         ///< By array, in the arena.
+  int64_t weight_bytes = 0;
+  int64_t arena_bytes = 0;
+
+  /// The host memory through which ports go.
+  int64_t pinned_bytes() const;
+  int64_t peak_bytes() const { return weight_bytes + arena_bytes + pinned_bytes(); }
+};
+
+inline constexpr int64_t kDeviceAlignment = 512;  // What OpenCL devices ask of a part of a buffer.
+
+/// Throws `UnsupportedError` naming a layer that is past a kernel's limits.
+Schedule make_schedule(const graph::Graph& graph, const Target& target, Precision precision,
+                       size_t tiling_rank = 0);
+
+/// The estimated seconds to move a tensor between the caller's memory and the device.
+double transfer_seconds(const Target& target, int64_t bytes, int threads);
+
+}  // namespace pippin::gpu
