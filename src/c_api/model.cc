@@ -171,7 +171,7 @@ pippin_status pippin_state_read(const pippin_state* state, const char* name,
     const Array target = from_c(*needed(into, "the array"));
     runtime::check_memory(name, target);
     runtime::check_buffer({.name = name, .dtype = target.dtype}, target, values.shape);
-    runtime::copy_array(values, target);
+    copy_array(values, target);
   });
 }
 

@@ -24,7 +24,7 @@ Shape with_first(int64_t first, const Shape& rest) {
 Array rows_of_array(const Array& array, int64_t first, int64_t count) {
   Shape sizes = array.shape;
   sizes[0] = count;
-  return {runtime::block_of(array, sizes, {first}), array.owner};
+  return {block_of(array, sizes, {first}), array.owner};
 }
 
 }  // namespace
@@ -49,12 +49,12 @@ Feature row_of(const Column& column, int64_t row) {
   array.strides = without_first(array.strides);
   if (dictionaries != nullptr) {
     Dictionary result{dictionaries->keys, std::vector<double>(array.shape.elements())};
-    runtime::copy_array(array, Array::wrap(result.values.data(), DType::float64, array.shape));
+    copy_array(array, Array::wrap(result.values.data(), DType::float64, array.shape));
     return result;
   }
   if (array.shape.rank() > 0) return array;
   Feature number = is_float(array.dtype) ? Feature(0.0) : Feature(int64_t{0});
-  if (const auto view = runtime::numbers_of(number)) runtime::copy_array(array, *view);
+  if (const auto view = runtime::numbers_of(number)) copy_array(array, *view);
   return number;
 }
 

@@ -144,7 +144,7 @@ Value GraphBuilder::constant(const ArrayView& values) {
   runtime::check_memory("constant", Array{values, nullptr});
   runtime::check_integers({.name = "constant", .dtype = narrowed(values.dtype)}, values);
   const graph::Tensor tensor({narrowed(values.dtype), values.shape});
-  runtime::copy_array(values, tensor.view());
+  copy_array(values, tensor.view());
   return draft_->value_of(draft_->builder.constant(graph::Constant(tensor)));
 }
 

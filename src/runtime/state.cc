@@ -30,7 +30,7 @@ Array State::read(std::string_view name) const {
   const std::lock_guard lock(*buffers_);
   const Array& held = buffers_->arrays[runtime::index_of(buffers_->descriptions, name, "state")];
   Array copy = Array::empty(DType::float32, held.shape);
-  runtime::copy_array(held, copy);
+  copy_array(held, copy);
   return copy;
 }
 
@@ -40,7 +40,7 @@ void State::write(std::string_view name, const ArrayView& values) {
   runtime::check_memory(name, Array{values, nullptr});
   require<InputError>(values.shape == held.shape, "state '{}': expected the shape {}, got {}", name,
                       held.shape, values.shape);
-  runtime::copy_array(values, held);
+  copy_array(values, held);
 }
 
 }  // namespace pippin

@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "gpu/harness.h"
 #include "ops/shuffle.h"
 
