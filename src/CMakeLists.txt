@@ -16,7 +16,7 @@ set_source_files_properties(runtime/text.cc PROPERTIES COMPILE_DEFINITIONS
 
 # Highway compiles these once per instruction set. SSE4 is the floor on x86, so every target has at
 # least four lanes. The kernels keep vectors in arrays, which SVE's sizeless types forbid.
-file(GLOB simd_sources CONFIGURE_DEPENDS cpu/simd/*.cc)
+file(GLOB simd_sources CONFIGURE_DEPENDS cpu/simd/*.cc classic/simd/*.cc)
 set(simd_options -O3 -fno-math-errno -ffp-contract=fast)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   list(APPEND simd_options -march=x86-64-v2 -DHWY_DISABLE_PCLMUL_AES)

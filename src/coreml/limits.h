@@ -16,6 +16,11 @@ inline constexpr int64_t kMaxUnrolledLayers = 100'000;
 inline constexpr int64_t kMaxStages = 10'000;
 /// Inputs, or outputs, of one model.
 inline constexpr int64_t kMaxFeatures = 100'000;
+inline constexpr int64_t kMaxTreeNodes = 50'000'000;
+/// Scores of a tree ensemble.
+inline constexpr int64_t kMaxClasses = 100'000;
+/// Of a recommender that doesn't list their ids.
+inline constexpr int64_t kMaxUnlistedItems = 2'000'000;
 inline constexpr int64_t kMaxPictureSide = 65'536;
 /// Of one axis, and of any count, stride or padding: the product of two can't overflow.
 inline constexpr int64_t kMaxSize = (int64_t{1} << 31) - 1;

@@ -102,6 +102,12 @@ int64_t Message::integer(uint32_t number) const {
   return field ? field->integer() : 0;
 }
 
+int Message::choice(uint32_t number, std::string_view what, size_t count) const {
+  const int64_t value = integer(number);
+  require<UnsupportedError>(static_cast<uint64_t>(value) < count, "{} {} is unknown", what, value);
+  return static_cast<int>(value);
+}
+
 float Message::float32(uint32_t number) const {
   const auto field = find(number);
   return field ? field->float32() : 0;

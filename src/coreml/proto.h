@@ -59,6 +59,9 @@ class Message {
 
   int64_t integer(uint32_t number) const;
   bool flag(uint32_t number) const { return integer(number) != 0; }
+  /// An enumeration with the values [0, count). Another throws `UnsupportedError`, calling it
+  /// `what`.
+  int choice(uint32_t number, std::string_view what, size_t count) const;
   float float32(uint32_t number) const;
   double float64(uint32_t number) const;
   std::string_view text(uint32_t number) const;

@@ -66,7 +66,8 @@ std::string root_model_path(std::string_view manifest) {
   try {
     const auto json = nlohmann::json::parse(manifest);
     const auto& root = json.at("rootModelIdentifier").get_ref<const std::string&>();
-    return "Data/" + json.at("itemInfoEntries").at(root).at("path").get<std::string>();
+    return fmt::format("Data/{}",
+                       json.at("itemInfoEntries").at(root).at("path").get<std::string>());
   } catch (const nlohmann::json::exception&) {
     fail("Manifest.json is damaged: it names no root model");
   }

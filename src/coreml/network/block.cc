@@ -32,7 +32,10 @@ Block read_block(const Message& network, std::vector<LayerDescription>& layers, 
     layer.field = kind->number();
     layer.params = kind->message();
     if (layer.name.empty() && !layer.outputs.empty()) layer.name = layer.outputs.front();
-    layers.push_back({std::string(layer.name), layer.kind()});
+    layers.push_back({std::string(layer.name),
+                      layer.kind(),
+                      {layer.inputs.begin(), layer.inputs.end()},
+                      {layer.outputs.begin(), layer.outputs.end()}});
     if (layer.field == kBranch || layer.field == kLoop) {
       const uint32_t first = layer.field == kBranch ? 1 : 3;
       for (const uint32_t field : {first, first + 1}) {

@@ -1,8 +1,8 @@
 // Layers whose code the caller supplies.
 
+#include "coreml/custom_model.h"
 #include "coreml/network/layer.h"
 #include "coreml/network/weights.h"
-#include "coreml/parameters.h"
 #include "custom/lower.h"
 
 namespace pippin::coreml::network {

@@ -28,7 +28,7 @@ Outputs unary(const Layer& l) {
   const ValueId x = affine(b, l.input(), l.real(5, 1), l.real(4));
   const double alpha = l.real(2);
   const double epsilon = l.real(3, 1e-6);
-  switch (Layer::choice(l.params, 1, "function", 8)) {
+  switch (l.params.choice(1, "function", 8)) {
     case 0:
       return call(b, Function::sqrt, {x});
     case 1:
@@ -125,7 +125,7 @@ Outputs clamped_relu(const Layer& l) {
 Outputs exp2(const Layer& l) { return call(l.b, Function::pow, {2.0, l.input()}); }
 
 Outputs gelu(const Layer& l) {
-  const int mode = Layer::choice(l.params, 1, "mode", 3);
+  const int mode = l.params.choice(1, "mode", 3);
   if (mode == 2) return call(l.b, Function::swish, {l.input(), 1.702});
   return call(l.b, mode == 0 ? Function::gelu : Function::gelu_tanh, {l.input()});
 }

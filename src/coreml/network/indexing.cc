@@ -35,7 +35,7 @@ Outputs gather_nd(const Layer& l) { return ops::gather_nd(l.b, l.raw(), l.raw(1)
 Mode scatter_mode(const Layer& l, uint32_t field) {
   constexpr std::array kModes{Mode::update, Mode::add, Mode::sub, Mode::mul,
                               Mode::div,    Mode::max, Mode::min};
-  return kModes[Layer::choice(l.params, field, "mode", kModes.size())];
+  return kModes[l.params.choice(field, "mode", kModes.size())];
 }
 
 template <auto function>

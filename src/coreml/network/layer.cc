@@ -67,12 +67,6 @@ double Layer::real(uint32_t field, double fallback) const {
   return value == 0 ? fallback : value;
 }
 
-int Layer::choice(const Message& message, uint32_t field, std::string_view what, int count) {
-  const int64_t value = message.integer(field);
-  require<UnsupportedError>(value >= 0 && value < count, "{} {} is unknown", what, value);
-  return static_cast<int>(value);
-}
-
 std::array<int64_t, 2> Layer::pair(uint32_t field, std::string_view what, int64_t fallback) const {
   const Ints values = params.integers(field);
   if (values.empty()) return {fallback, fallback};

@@ -60,8 +60,6 @@ struct Layer {
   int64_t size(uint32_t field, std::string_view what, int64_t least = 0) const {
     return checked_size(params.integer(field), what, least);
   }
-  /// An enumeration's value, which is below `count`.
-  static int choice(const Message& message, uint32_t field, std::string_view what, int count);
   /// A repeated size for height and width, or `fallback` for both if it is unset.
   std::array<int64_t, 2> pair(uint32_t field, std::string_view what, int64_t fallback) const;
 

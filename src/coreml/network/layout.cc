@@ -9,7 +9,7 @@ namespace {
 
 /// Moves channels behind the rows and columns if the layer's order says so.
 ValueId in_order(const Layer& l, uint32_t order) {
-  const bool channel_last = Layer::choice(l.params, order, "order", 2) == 1;
+  const bool channel_last = l.params.choice(order, "order", 2) == 1;
   return channel_last ? ops::move_axis(l.b, l.raw(), -3, -1) : l.raw();
 }
 

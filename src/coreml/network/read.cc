@@ -7,10 +7,6 @@
 namespace pippin::coreml::network {
 namespace {
 
-int64_t channels_of(ColorSpace color) {
-  return color == ColorSpace::rgb || color == ColorSpace::bgr ? 3 : 1;
-}
-
 /// Maps a network's features to its tensors and back.
 class Network {
  public:
@@ -65,9 +61,13 @@ class Network {
     for (const FeatureDescription& output : stage_.outputs) {
       const bool from_scores = labels_ != nullptr && (output.name == stage_.label_output ||
                                                       output.kind == FeatureKind::dictionary);
-      if (!from_scores) add_output(b, lowering, output);
+      if (from_scores) continue;
+      const bool picture = output.kind == FeatureKind::image;
+      b.output(output.name,
+               picture ? picture_output(b, lowering, output) : array_output(b, lowering, output),
+               picture);
     }
-    if (labels_ != nullptr) add_scores(b, lowering);
+    if (labels_ != nullptr) b.output(std::string(kScorePort), scores(b, lowering));
     return std::move(b).finish();
   }
 
@@ -78,8 +78,8 @@ class Network {
       return lowering.define(input.name, preprocess(b, input, b.input(input.name, type, true)),
                              rank5_pictures_);
     }
-    require<UnsupportedError>(input.kind == FeatureKind::array,
-                              "a neural network takes only arrays and pictures");
+    require<UnsupportedError>(input.kind <= FeatureKind::real,
+                              "a neural network takes only arrays, pictures and numbers");
     const DType dtype = is_integer(input.dtype) ? DType::int32 : DType::float32;
     const ValueId x = b.input(input.name, {dtype, shape});
     if (!rank5_arrays_) return lowering.define(input.name, x, false);
@@ -129,36 +129,45 @@ class Network {
     return {shape[2], shape[3], shape[4]};
   }
 
-  void add_output(graph::Builder& b, Lowering& lowering, const FeatureDescription& output) const {
-    auto shape = lowering.shape_of(output.name);
-    if (!shape) return require(b.has_guessed(), "no layer makes the output '{}'", output.name);
-    if (output.kind != FeatureKind::image) {
-      require<UnsupportedError>(output.kind == FeatureKind::array,
-                                "output '{}': a neural network gives only arrays and pictures",
-                                output.name);
-      return b.output(
-          output.name,
-          lowering.value_as(output.name, rank5_arrays_ ? array_shape(output, *shape) : *shape));
-    }
-    const Shape picture{1, channels_of(output.color), shape->rank() > 1 ? shape->end()[-2] : 1,
-                        shape->end()[-1]};
-    if (picture.elements() != shape->elements()) {
-      return require(b.has_guessed(), "output '{}' is a picture of {} channel(s), but has shape {}",
-                     output.name, picture[1], *shape);
-    }
-    b.output(output.name, ops::cast(b, lowering.value_as(output.name, picture), DType::float32),
-             true);
+  /// After a guess a tensor may be missing or misshapen; that part of the graph never runs.
+  static ValueId placeholder(graph::Builder& b, const Shape& shape) {
+    return ops::filled(b, {DType::float32, shape}, 0);
   }
 
-  void add_scores(graph::Builder& b, Lowering& lowering) const {
+  ValueId array_output(graph::Builder& b, Lowering& lowering,
+                       const FeatureDescription& output) const {
+    require<UnsupportedError>(
+        output.kind <= FeatureKind::real,
+        "output '{}': a neural network gives only arrays, pictures and numbers", output.name);
+    const auto shape = lowering.shape_of(output.name);
+    if (!shape && b.has_guessed()) return placeholder(b, {1});
+    require(shape.has_value(), "no layer makes the output '{}'", output.name);
+    return lowering.value_as(output.name, rank5_arrays_ ? array_shape(output, *shape) : *shape);
+  }
+
+  static ValueId picture_output(graph::Builder& b, Lowering& lowering,
+                                const FeatureDescription& output) {
+    const auto shape = lowering.shape_of(output.name);
+    Shape picture{1, channels_of(output.color), 1, 1};
+    if (shape) picture[3] = shape->end()[-1];
+    if (shape && shape->rank() > 1) picture[2] = shape->end()[-2];
+    const bool fits = shape && shape->elements() == picture.elements();
+    if (!fits && b.has_guessed()) return placeholder(b, picture);
+    require(shape.has_value(), "no layer makes the output '{}'", output.name);
+    require(fits, "output '{}' is a picture of {} channel(s), but has shape {}", output.name,
+            picture[1], *shape);
+    return ops::cast(b, lowering.value_as(output.name, picture), DType::float32);
+  }
+
+  ValueId scores(graph::Builder& b, Lowering& lowering) const {
     const auto shape = lowering.shape_of(scores_);
     const int64_t count = std::visit([](const auto& all) { return std::ssize(all); }, *labels_);
-    if (b.has_guessed() && (!shape || shape->elements() != count)) return;
+    const bool fits = shape && shape->elements() == count;
+    if (!fits && b.has_guessed()) return placeholder(b, {count});
     require(shape.has_value(), "no layer makes the classifier's scores '{}'", scores_);
-    require(shape->elements() == count, "the classifier's output '{}' has {} value{} for {} labels",
-            scores_, shape->elements(), shape->elements() == 1 ? "" : "s", count);
-    b.output(std::string(kScorePort),
-             ops::cast(b, lowering.value_as(scores_, {count}), DType::float32));
+    require(fits, "the classifier's output '{}' has {} value{} for {} labels", scores_,
+            shape->elements(), shape->elements() == 1 ? "" : "s", count);
+    return ops::cast(b, lowering.value_as(scores_, {count}), DType::float32);
   }
 
   Block block_;

@@ -65,8 +65,8 @@ Ints last_axes(size_t count) {
 }
 
 Outputs reduce_planes(const Layer& l) {
-  const int axis = Layer::choice(l.params, 3, "axis", 5);
-  return apply(l, static_cast<Reduction>(Layer::choice(l.params, 1, "mode", 10)),
+  const int axis = l.params.choice(3, "axis", 5);
+  return apply(l, static_cast<Reduction>(l.params.choice(1, "mode", 10)),
                axis < 2 ? last_axes(3 - axis) : Ints{axis - 5}, true);
 }
 

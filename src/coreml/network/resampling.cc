@@ -29,8 +29,8 @@ Outputs upsample(const Layer& l) {
   require(fractions.empty() || fractions.size() == 2,
           "fractionalScalingFactor has {} values, not 2", fractions.size());
   ops::Resize resize;
-  resize.linear = Layer::choice(l.params, 5, "mode", 2) == 1;
-  const int mode = Layer::choice(l.params, 6, "linearUpsampleMode", 3);
+  resize.linear = l.params.choice(5, "mode", 2) == 1;
+  const int mode = l.params.choice(6, "linearUpsampleMode", 3);
   return l.on_planes([&](ValueId x) {
     for (int i = 0; i < 2; ++i) {
       const int64_t from = l.b.shape(x)[i + 2];
@@ -56,7 +56,7 @@ Sampling grid(int64_t from, int64_t to, int method) {
 
 Outputs resize_bilinear(const Layer& l) {
   const auto size = l.pair(1, "targetSize", 1);
-  const int method = Layer::choice(l.params.message(2), 1, "sampling method", 4);
+  const int method = l.params.message(2).choice(1, "sampling method", 4);
   return l.on_planes([&](ValueId x) {
     ops::Resize resize;
     resize.linear = true;
@@ -71,20 +71,19 @@ Outputs crop_resize(const Layer& l) {
   require(columns == 4 || columns == 5, "its boxes need 4 or 5 values each, but have shape {}",
           given);
   const ValueId rows = ops::reshape(l.b, l.input(1), {given[0], columns});
-  ops::Crops crops{.boxes = ops::slice(l.b, rows, 1, columns - 4, columns),
-                   .size = l.pair(1, "targetSize", 1),
-                   .format = static_cast<ops::Crops::Format>(
-                       Layer::choice(l.params.message(4), 1, "box mode", 4)),
-                   .grid = static_cast<ops::Crops::Grid>(
-                       Layer::choice(l.params.message(3), 1, "sampling method", 4)),
-                   .normalized = l.params.flag(2),
-                   .spatial_scale = l.real(5, 1)};
+  ops::Crops crops{
+      .boxes = ops::slice(l.b, rows, 1, columns - 4, columns),
+      .size = l.pair(1, "targetSize", 1),
+      .format = static_cast<ops::Crops::Format>(l.params.message(4).choice(1, "box mode", 4)),
+      .grid = static_cast<ops::Crops::Grid>(l.params.message(3).choice(1, "sampling method", 4)),
+      .normalized = l.params.flag(2),
+      .spatial_scale = l.real(5, 1)};
   if (columns == 5) crops.batch_indices = ops::reshape(l.b, ops::slice(l.b, rows, 1, 0, 1), {-1});
   return ops::crop_resize(l.b, l.planes(), crops);
 }
 
 Outputs reorganize(const Layer& l) {
-  const int mode = Layer::choice(l.params, 1, "mode", 3);
+  const int mode = l.params.choice(1, "mode", 3);
   ops::Shuffle shuffle;
   shuffle.block = l.size(2, "blockSize", 1);
   shuffle.to_space = mode != 0;

@@ -31,7 +31,7 @@ Outputs split_nd(const Layer& l) {
 }
 
 Outputs slice_planes(const Layer& l) {
-  const int axis = ops::axis_of(Layer::choice(l.params, 4, "axis", 3) - 3, l.rank());
+  const int axis = ops::axis_of(l.params.choice(4, "axis", 3) - 3, l.rank());
   std::vector<ops::Range> ranges(axis + 1);
   ranges[axis] = {l.params.integer(1), l.params.integer(2), l.size(3, "stride", 1)};
   return ops::slice(l.b, l.raw(), ranges);

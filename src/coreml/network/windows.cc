@@ -36,7 +36,7 @@ Padding read_padding(const Message& params, uint32_t valid) {
 
 /// From a 3-D layer's padding type, and its six custom amounts from `first` on.
 Padding read_padding_3d(const Layer& l, uint32_t type, uint32_t first) {
-  const int mode = Layer::choice(l.params, type, "padding type", 3);
+  const int mode = l.params.choice(type, "padding type", 3);
   Padding padding{.same = mode == 2};
   for (uint32_t i = 0; mode == 0 && i < 6; ++i) {
     padding.borders[i / 2][i % 2] = l.size(first + i, "the padding");
@@ -149,7 +149,7 @@ ValueId pool_globally(graph::Builder& b, Pool::Kind kind, ValueId x, const Ints&
 
 Pool::Kind pool_kind(const Layer& l, int count) {
   constexpr std::array kKinds{Pool::Kind::max, Pool::Kind::average, Pool::Kind::l2};
-  return kKinds[Layer::choice(l.params, 1, "pooling type", count)];
+  return kKinds[l.params.choice(1, "pooling type", count)];
 }
 
 /// Pads both ends alike, and the end further so that the last pixel is in a window.
