@@ -21,6 +21,9 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-psabi
                     $<$<BOOL:${PIPPIN_WERROR}>:-Werror>)
 
 add_subdirectory(src)
+if(NOT SKBUILD)
+  include(cmake/install.cmake)
+endif()
 if(PIPPIN_BUILD_PYTHON)
   add_subdirectory(python)
 endif()

@@ -1,7 +1,13 @@
 """Run Core ML models on Linux CPUs and GPUs."""
 
 from . import _native, coremltools
-from .description import FeatureDescription, Inspection, LayerDescription, ModelDescription
+from .description import (
+    DeviceDescription,
+    FeatureDescription,
+    Inspection,
+    LayerDescription,
+    ModelDescription,
+)
 from .errors import (
     Cancelled,
     DeviceError,
@@ -15,6 +21,7 @@ from .errors import (
 from .graph_builder import GraphBuilder, Value
 from .loading import inspect, load
 from .model import Model, Session, State
+from .options import devices
 from .picture import Picture
 from .plan import Plan, Step
 
@@ -22,6 +29,7 @@ __version__ = _native.version
 
 __all__ = [
     "Cancelled",
+    "DeviceDescription",
     "DeviceError",
     "Error",
     "FeatureDescription",
@@ -42,6 +50,7 @@ __all__ = [
     "UnsupportedError",
     "Value",
     "coremltools",
+    "devices",
     "inspect",
     "load",
 ]

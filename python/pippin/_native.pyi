@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .description import ModelDescription
+from .description import DeviceDescription, ModelDescription
 from .plan import Plan
 
 _Features: TypeAlias = Mapping[str, Any]
@@ -68,5 +68,6 @@ class Value:
 class GraphBuilder:
     def build(self, options: Options, /) -> Model: ...
 
+def devices() -> list[DeviceDescription]: ...
 def load(path: Path, options: Options, /) -> Model: ...
 def inspect(path: Path, options: Options, /) -> tuple[ModelDescription, list[str]]: ...

@@ -1,4 +1,4 @@
-"""What a model declares of itself."""
+"""What a model declares of itself, and what devices there are."""
 
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
@@ -53,3 +53,17 @@ class Inspection:
     description: ModelDescription
     problems: list[str]
     """Why the model can't run; empty if it can."""
+
+
+@dataclass(frozen=True)
+class DeviceDescription:
+    """A device that a GPU driver offers, or a driver that offers none."""
+
+    id: str
+    """For `load(gpu=...)`, as in "cuda:0"."""
+    name: str
+    is_gpu: bool
+    """OpenCL also offers CPUs; those run only when named."""
+    memory_bytes: int
+    problem: str
+    """Why it is unusable; empty if it is usable."""

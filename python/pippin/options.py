@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from . import _native
+from .description import DeviceDescription
 
 ComputeUnits = Literal["auto", "cpu", "gpu"]
 Precision = Literal["full", "fast"]
@@ -32,3 +33,8 @@ class Options:
             pins=self.pins or {},
             function_name=self.function_name or "",
         )
+
+
+def devices() -> list[DeviceDescription]:
+    """Opens the GPU drivers and lists what they offer."""
+    return _native.devices()

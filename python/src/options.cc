@@ -3,12 +3,23 @@
 #include <nanobind/stl/string.h>
 
 #include "bindings.h"
+#include "convert.h"
+#include "pippin/devices.h"
 #include "pippin/text.h"
 
 namespace pippin::python {
 
 void bind_options(nb::module_& module) {
   using namespace nb::literals;
+  module.def("devices", [] {
+    const nb::object type = nb::module_::import_("pippin.description").attr("DeviceDescription");
+    nb::list list;
+    for (const DeviceDescription& device : devices()) {
+      list.append(type(to_str(device.id), to_str(device.name), device.is_gpu, device.memory_bytes,
+                       to_str(device.problem)));
+    }
+    return list;
+  });
   nb::class_<Options>(module, "Options")
       .def(
           "__init__",

@@ -12,6 +12,7 @@ import numpy as np
 from ..description import FeatureDescription
 from ..loading import inspect, load
 from ..model import Model, State
+from ..options import devices
 from . import compiled, structure
 
 APPLE_NAMES = {
@@ -209,6 +210,7 @@ class _MLModelProxy:
 
     @staticmethod
     def get_available_compute_devices() -> list[Any]:
-        return [_device("cpu")]
+        gpus = [_device("gpu") for device in devices() if device.is_gpu and not device.problem]
+        return [_device("cpu"), *gpus]
 
     get_all_compute_devices = get_available_compute_devices
