@@ -11,6 +11,9 @@ namespace pippin::cpu {
 
 using graph::Box;
 
+/// Of a picture (N, C, H, W).
+inline constexpr ops::Axes kChannelAxis{0b10};
+
 /// One piece of work: make `box` of the outputs.
 ///
 /// Views have the whole tensor's shape and are indexed by its coordinates, but only the box, and
@@ -37,7 +40,8 @@ T* address(const ArrayView& view, const Shape& index) {
 struct Site {
   const graph::Graph& graph;
   const graph::Node& node;
-  bool lean = false;  ///< Memory is short: prefer small packed weights and little scratch.
+  bool lean = false;           ///< Memory is short: use little scratch.
+  bool small_weights = false;  ///< Packed weights may be no larger than plain ones.
 
   const graph::Type& input(int index) const { return graph.type(node.inputs[index]); }
   const graph::Type& output(int index = 0) const { return graph.type(node.outputs[index]); }
@@ -71,6 +75,8 @@ struct Traits {
   std::vector<int> packed_inputs;
   int64_t packed_bytes = 0;
   uint64_t packed_key = 0;
+  /// The output axis along which a part of the output reads only a like part of the packed bytes.
+  int packed_axis = 1;
 };
 
 /// Runs one node. It is immutable, and runs on many threads at once for different boxes.
@@ -99,6 +105,9 @@ class Kernel {
 
   /// Lets boxes begin and end anywhere, except on the axes in `whole`.
   void allow_any_box(ops::Axes whole = {});
+  /// These two set the layout of every input and output.
+  void take_any_strides();
+  void take_channels_innermost();
 
   Traits traits_;
 };

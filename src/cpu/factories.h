@@ -1,0 +1,25 @@
+#pragma once
+
+#include "cpu/kernel.h"
+
+// Each gives a kernel for a node of its primitive, or null if it doesn't take this one.
+namespace pippin::cpu {
+
+KernelPointer make_direct_conv(const Site& site);
+KernelPointer make_winograd_conv(const Site& site);
+KernelPointer make_depthwise_conv(const Site& site);
+KernelPointer make_matmul(const Site& site);
+KernelPointer make_pool(const Site& site);
+KernelPointer make_resize(const Site& site);
+KernelPointer make_pointwise(const Site& site);
+KernelPointer make_softmax(const Site& site);
+KernelPointer make_normalize(const Site& site);
+KernelPointer make_reduce(const Site& site);
+KernelPointer make_pad(const Site& site);
+KernelPointer make_concat(const Site& site);
+KernelPointer make_shuffle(const Site& site);
+
+/// A kernel's time for its whole output, with its weights coming from main memory.
+double whole_cycles(const Kernel& kernel, const Site& site);
+
+}  // namespace pippin::cpu

@@ -1,0 +1,150 @@
+#include "cpu/panels.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/arithmetic.h"
+#include "cpu/machine.h"
+#include "cpu/simd/move.h"
+
+namespace pippin::cpu {
+namespace {
+
+// A panel this deep stays in the first cache while the rows go by.
+constexpr int64_t kBlockDepth = 320;
+
+double panel_cycles(const simd::Unit& unit, int64_t rows, int64_t depth, int64_t vectors) {
+  constexpr double kLatency = 4;
+  constexpr double kTileOverhead = 14;
+  const auto tiles = static_cast<double>(ceil_div(rows, unit.tile_rows(static_cast<int>(vectors))));
+  const double tile_rows = static_cast<double>(rows) / tiles;
+  const double sums = tile_rows * static_cast<double>(vectors);
+  const double loads = tile_rows + static_cast<double>(vectors) + 1;
+  const double step = std::max({kLatency, sums / 2, loads / 1.7});
+  return tiles * (static_cast<double>(depth) * step + sums + kTileOverhead);
+}
+
+}  // namespace
+
+int64_t even_piece(int64_t total, int64_t limit) {
+  return total == 0 ? 1 : ceil_div(total, ceil_div(total, limit));
+}
+
+Panels::Panels(int64_t depth, int64_t columns)
+    : unit_(simd::unit()),
+      depth_(depth),
+      columns_(columns),
+      block_depth_(even_piece(depth, kBlockDepth)) {
+  double best = HUGE_VAL;
+  int64_t best_width = 0;
+  for (int64_t vectors = 2; vectors <= unit_.max_vectors(); ++vectors) {
+    width_ = vectors * unit_.lanes;
+    // Of two widths that are about as fast, the one that leaves no narrow last panel.
+    const double cost = work_cycles(24, columns) * (columns % width_ == 0 ? 1 : 1.02);
+    if (cost < best * 1.001) {
+      best = cost;
+      best_width = width_;
+    }
+  }
+  width_ = best_width;
+}
+
+int64_t Panels::floats() const { return depth_ * round_up(columns_, unit_.lanes); }
+
+Panels::Panel Panels::panel(float* packed, int64_t first) const {
+  const int64_t columns = std::min(width_, columns_ - first);
+  return {packed + first * depth_, first, columns, round_up(columns, unit_.lanes)};
+}
+
+void Panels::pack(float* packed, FunctionRef<void(const Panel&)> fill) const {
+  for (int64_t first = 0; first < columns_; first += width_) {
+    const Panel part = panel(packed, first);
+    std::fill_n(part.data, depth_ * part.stride, 0.0F);
+    fill(part);
+    simd::flush_subnormals(part.data, depth_ * part.stride);
+  }
+}
+
+int64_t Panels::block_rows() const {
+  return private_cache_bytes() * 5 / 8 / (block_depth_ * kFloatBytes);
+}
+
+template <class Locate>
+void Panels::multiply_blocks(const simd::Product& whole, int64_t first, int64_t last,
+                             const Locate& locate) const {
+  // One or two rows read each weight once, so the panels are best read from end to end.
+  const int64_t block_depth = whole.rows <= 2 && whole.b == nullptr ? depth_ : block_depth_;
+  const int64_t rows = even_piece(whole.rows, block_rows());
+  simd::Product part = whole;
+  for (int64_t top = 0; top < whole.rows; top += rows) {
+    part.rows = std::min(rows, whole.rows - top);
+    int64_t done = 0;
+    do {
+      part.depth = std::min(block_depth, depth_ - done);
+      part.a = whole.a + top * whole.a_stride + done;
+      part.activation = done + part.depth == depth_ ? whole.activation : ops::Activation{};
+      for (int64_t column = first; column < last; column += width_) {
+        part.columns = std::min(width_, last - column);
+        part.c = whole.c + top * whole.c_stride + column;
+        part.bias = done == 0 && whole.bias != nullptr ? whole.bias + column : nullptr;
+        part.addend = done > 0 ? part.c : nullptr;
+        part.addend_stride = done > 0 ? whole.c_stride : whole.addend_stride;
+        if (done == 0 && whole.addend != nullptr) {
+          part.addend = whole.addend + top * whole.addend_stride + column;
+        }
+        locate(part, done, column);
+        simd::multiply(part);
+      }
+      done += part.depth;
+    } while (done < depth_);
+  }
+}
+
+void Panels::multiply(simd::Product product, const float* packed, int64_t first,
+                      int64_t last) const {
+  product.b = nullptr;
+  multiply_blocks(product, first, last, [&](simd::Product& part, int64_t done, int64_t column) {
+    part.b_stride = round_up(part.columns, unit_.lanes);
+    part.b = packed + column * depth_ + done * part.b_stride;
+    part.upcoming = column + width_ < last ? part.b + width_ * depth_
+                                           : packed + first * depth_ + (done + part.depth) * width_;
+    if (part.rows <= 2) part.upcoming = part.b + 32 * part.b_stride;
+  });
+}
+
+void Panels::multiply_unpacked(simd::Product product, int64_t b_column_stride, int64_t first,
+                               int64_t last, float* scratch) const {
+  // Rows far apart evict each other, which matters once they are read for several tiles.
+  const bool in_place = b_column_stride == 1 && (product.rows <= 16 || product.b_stride <= 64);
+  multiply_blocks(product, first, last, [&](simd::Product& part, int64_t done, int64_t column) {
+    part.b = product.b + done * product.b_stride + column * b_column_stride;
+    part.b_stride = product.b_stride;
+    const int64_t stride = round_up(part.columns, unit_.lanes);
+    if (in_place && stride == part.columns) return;
+    if (stride != part.columns) std::fill_n(scratch, part.depth * stride, 0.0F);
+    simd::move({part.depth, part.columns, part.b, part.b_stride, b_column_stride, scratch, stride});
+    part.b = scratch;
+    part.b_stride = stride;
+  });
+}
+
+int64_t Panels::scratch_bytes() const { return block_depth_ * width_ * kFloatBytes; }
+
+double Panels::work_cycles(int64_t rows, int64_t columns) const {
+  const int64_t whole = columns / width_;
+  const int64_t rest = columns % width_;
+  double total =
+      static_cast<double>(whole) * panel_cycles(unit_, rows, depth_, width_ / unit_.lanes);
+  if (rest > 0) total += panel_cycles(unit_, rows, depth_, ceil_div(rest, unit_.lanes));
+  if (rest % unit_.lanes != 0) total += 12 * static_cast<double>(rows);
+  return total;
+}
+
+double Panels::cycles(int64_t rows, int64_t columns) const {
+  const int64_t bytes = depth_ * columns * kFloatBytes;
+  const int64_t reads = bytes * 4 <= private_cache_bytes() ? 0 : ceil_div(rows, block_rows());
+  return overlapped(work_cycles(rows, columns),
+                    static_cast<double>(reads * bytes) / kSharedCacheBytesPerCycle);
+}
+
+}  // namespace pippin::cpu

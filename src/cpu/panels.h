@@ -1,0 +1,60 @@
+#pragma once
+
+#include "base/function_ref.h"
+#include "cpu/simd/multiply.h"
+
+namespace pippin::cpu {
+
+/// The right side of a matrix product, cut into panels of as many columns as the multiply tile
+/// takes. Each panel is contiguous, so the tile reads one stream.
+class Panels {
+ public:
+  /// Where the elements of one panel go.
+  struct Panel {
+    float* data;
+    int64_t first;  ///< Its first column in the matrix.
+    int64_t columns;
+    int64_t stride;  ///< Between its rows: `columns`, rounded up to whole vectors.
+  };
+
+  Panels(int64_t depth, int64_t columns);
+
+  int64_t width() const { return width_; }
+  int64_t depth() const { return depth_; }
+  int64_t floats() const;
+  Panel panel(float* packed, int64_t first) const;
+
+  /// Calls `fill` for each panel, which holds zeros until then.
+  void pack(float* packed, FunctionRef<void(const Panel&)> fill) const;
+
+  /// Does columns [first, last) of a product whose c, bias and addend point at column 0.
+  void multiply(simd::Product product, const float* packed, int64_t first, int64_t last) const;
+
+  /// The same for a matrix that is not packed. `scratch` has `scratch_bytes()`.
+  void multiply_unpacked(simd::Product product, int64_t b_column_stride, int64_t first,
+                         int64_t last, float* scratch) const;
+  int64_t scratch_bytes() const;
+
+  /// The arithmetic alone, and with reading the panels from the shared cache.
+  double work_cycles(int64_t rows, int64_t columns) const;
+  double cycles(int64_t rows, int64_t columns) const;
+
+  /// The rows for which the left side stays in a core's own cache.
+  int64_t block_rows() const;
+
+ private:
+  template <class Locate>
+  void multiply_blocks(const simd::Product& whole, int64_t first, int64_t last,
+                       const Locate& locate) const;
+
+  simd::Unit unit_;
+  int64_t depth_;
+  int64_t columns_;
+  int64_t width_ = 0;
+  int64_t block_depth_;
+};
+
+/// `total` cut into as few like pieces of at most `limit` as can be: the size of one.
+int64_t even_piece(int64_t total, int64_t limit);
+
+}  // namespace pippin::cpu

@@ -1,0 +1,266 @@
+#include "cpu/simd/move.h"
+
+#include <hwy/cache_control.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <limits>
+
+#include "base/half.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/simd/move.cc"
+#include <hwy/foreach_target.h>
+
+#include "cpu/simd/vector-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace pippin::cpu::simd::HWY_NAMESPACE {
+namespace {
+
+using QuadTag = hn::Full128<float>;
+
+const float* source_row(const Move& m, int64_t row) {
+  return static_cast<const float*>(m.from) + row * m.from_row_stride;
+}
+float* target_row(const Move& m, int64_t row) {
+  return static_cast<float*>(m.to) + row * m.to_row_stride;
+}
+
+// Rows that are contiguous on both sides, or repeat one element, and hold at least one vector.
+template <class D, bool Repeats>
+void move_runs(const Move m) {
+  constexpr auto kStep = static_cast<int64_t>(hn::MaxLanes(D()));
+  const int64_t last = m.columns - kStep;
+  for (int64_t row = 0; row < m.rows; ++row) {
+    const float* from = source_row(m, row);
+    float* to = target_row(m, row);
+    for (int64_t i = 0;; i = std::min(i + kStep, last)) {
+      hn::StoreU(Repeats ? hn::Set(D(), *from) : hn::LoadU(D(), from + i), D(), to + i);
+      if (i == last) break;
+    }
+  }
+}
+
+// Allocators promise 16 bytes of alignment and no more.
+bool can_stream(const Move& m) {
+  return m.streaming && m.columns % 4 == 0 && m.to_row_stride % 4 == 0 &&
+         reinterpret_cast<uintptr_t>(m.to) % 16 == 0;
+}
+
+void stream_runs(const Move m) {
+  for (int64_t row = 0; row < m.rows; ++row) {
+    const float* from = source_row(m, row);
+    float* to = target_row(m, row);
+    for (int64_t i = 0; i < m.columns; i += 4) {
+      hn::Stream(hn::LoadU(QuadTag(), from + i), QuadTag(), to + i);
+    }
+  }
+}
+
+HWY_INLINE void transpose_four(const float* from, int64_t from_stride, float* to,
+                               int64_t to_stride) {
+  const QuadTag d;
+  const auto a = hn::LoadU(d, from);
+  const auto b = hn::LoadU(d, from + from_stride);
+  const auto c = hn::LoadU(d, from + 2 * from_stride);
+  const auto e = hn::LoadU(d, from + 3 * from_stride);
+  const auto low_ac = hn::InterleaveLower(d, a, c);
+  const auto low_be = hn::InterleaveLower(d, b, e);
+  const auto high_ac = hn::InterleaveUpper(d, a, c);
+  const auto high_be = hn::InterleaveUpper(d, b, e);
+  hn::StoreU(hn::InterleaveLower(d, low_ac, low_be), d, to);
+  hn::StoreU(hn::InterleaveUpper(d, low_ac, low_be), d, to + to_stride);
+  hn::StoreU(hn::InterleaveLower(d, high_ac, high_be), d, to + 2 * to_stride);
+  hn::StoreU(hn::InterleaveUpper(d, high_ac, high_be), d, to + 3 * to_stride);
+}
+
+// The source is contiguous down the rows, the target along them. Sixteen columns at a time read
+// few enough streams for the prefetcher, and fill whole lines of the target.
+void transpose(const Move m) {
+  constexpr int64_t kColumns = 16;
+  constexpr int64_t kRows = 512;
+  for (int64_t top = 0; top < m.rows; top += kRows) {
+    for (int64_t left = 0; left < m.columns; left += kColumns) {
+      for (int64_t i = top; i < std::min(top + kRows, m.rows); i += 4) {
+        const int64_t row = std::min(i, m.rows - 4);
+        for (int64_t j = left; j < std::min(left + kColumns, m.columns); j += 4) {
+          const int64_t column = std::min(j, m.columns - 4);
+          transpose_four(source_row(m, row) + column * m.from_column_stride, m.from_column_stride,
+                         target_row(m, row) + column, m.to_row_stride);
+        }
+      }
+    }
+  }
+}
+
+struct Half {
+  uint16_t bits;
+};
+struct Truth {
+  uint8_t byte;
+};
+
+template <class To, class From>
+HWY_INLINE To converted(From x) {
+  using Limits = std::numeric_limits<To>;
+  if constexpr (std::is_same_v<From, To>) {
+    return x;
+  } else if constexpr (std::is_same_v<From, Half>) {
+    return converted<To>(half_to_float(x.bits));
+  } else if constexpr (std::is_same_v<From, Truth>) {
+    return x.byte != 0 ? 1 : 0;
+  } else if constexpr (std::is_same_v<To, Half>) {
+    return {float_to_half(static_cast<float>(x))};
+  } else if constexpr (std::is_same_v<To, Truth>) {
+    return {x != 0};
+  } else if constexpr (std::is_floating_point_v<To>) {
+    return static_cast<To>(x);
+  } else if constexpr (std::is_integral_v<From>) {
+    return static_cast<To>(std::clamp<int64_t>(x, Limits::min(), Limits::max()));
+  } else if constexpr (sizeof(To) <= 2) {
+    const From low = x > Limits::min() ? x : Limits::min();
+    return static_cast<To>(std::nearbyint(x == x ? std::min<From>(low, Limits::max()) : 0));
+  } else {
+    if (x >= static_cast<From>(Limits::max())) return Limits::max();
+    if (x <= static_cast<From>(Limits::min())) return Limits::min();
+    return x == x ? static_cast<To>(std::nearbyint(x)) : 0;
+  }
+}
+
+template <class From, class To>
+HWY_NOINLINE void convert_elements(const Move m) {
+  for (int64_t row = 0; row < m.rows; ++row) {
+    const From* HWY_RESTRICT from = static_cast<const From*>(m.from) + row * m.from_row_stride;
+    To* HWY_RESTRICT to = static_cast<To*>(m.to) + row * m.to_row_stride;
+    if (m.from_column_stride == 1 && m.to_column_stride == 1) {
+      for (int64_t i = 0; i < m.columns; ++i) to[i] = converted<To>(from[i]);
+      continue;
+    }
+    for (int64_t i = 0; i < m.columns; ++i) {
+      *to = converted<To>(*from);
+      from += m.from_column_stride;
+      to += m.to_column_stride;
+    }
+  }
+}
+
+template <class Held>
+void convert_held(const Move& m, DType other, bool into_held) {
+  const auto with = [&]<class T>(T /*sample*/) HWY_ATTR {
+    into_held ? convert_elements<T, Held>(m) : convert_elements<Held, T>(m);
+  };
+  switch (other) {
+    case DType::float16:
+      return with(Half{});
+    case DType::float32:
+      return with(float{});
+    case DType::float64:
+      return with(double{});
+    case DType::int8:
+      return with(int8_t{});
+    case DType::uint8:
+      return with(uint8_t{});
+    case DType::int16:
+      return with(int16_t{});
+    case DType::uint16:
+      return with(uint16_t{});
+    case DType::int32:
+      return with(int32_t{});
+    case DType::int64:
+      return with(int64_t{});
+    case DType::boolean:
+      return with(Truth{});
+  }
+}
+
+HWY_INLINE Vector blended(Vector a, Vector b, float weight) {
+  return weight == 0 ? a : hn::MulAdd(b, splat(weight), a * splat(1 - weight));
+}
+
+}  // namespace
+
+void move(const Move& m) {
+  if (m.to_column_stride == 1 && m.columns >= 4) {
+    const bool wide = m.columns >= kLanes;
+    if (m.from_column_stride == 1) {
+      if (can_stream(m)) return stream_runs(m);
+      return wide ? move_runs<Tag, false>(m) : move_runs<QuadTag, false>(m);
+    }
+    if (m.from_column_stride == 0)
+      return wide ? move_runs<Tag, true>(m) : move_runs<QuadTag, true>(m);
+    if (m.from_row_stride == 1 && m.rows >= 4) return transpose(m);
+  }
+  convert_elements<float, float>(m);
+}
+
+void convert(const Move& block, DType from, DType to) {
+  if (to == DType::float32) return convert_held<float>(block, from, true);
+  if (from == DType::float32) return convert_held<float>(block, to, false);
+  convert_held<int32_t>(block, to == DType::int32 ? from : to, to == DType::int32);
+}
+
+void flush_subnormals(float* values, int64_t count) {
+  for (int64_t i = 0; i < count; ++i) {
+    values[i] = std::abs(values[i]) < std::numeric_limits<float>::min() ? 0 : values[i];
+  }
+}
+
+void blend(const float* a, const float* b, float weight, float* to, int64_t count) {
+  for (int64_t i = 0; i < count; i += kLanes) {
+    const int64_t rest = count - i;
+    store_first(blended(load_first(a + i, rest), load_first(b + i, rest), weight), to + i, rest);
+  }
+}
+
+void blend_pixels(const float* from, const Between* places, int64_t count, int64_t channels,
+                  float* to, int64_t to_stride) {
+  const int64_t last = channels - kLanes;
+  for (int64_t i = 0; i < count; ++i, to += to_stride) {
+    const float* a = from + places[i].first;
+    const float* b = from + places[i].second;
+    const float weight = places[i].weight;
+    if (last < 0) {
+      for (int64_t c = 0; c < channels; ++c) {
+        to[c] = weight == 0 ? a[c] : a[c] * (1 - weight) + b[c] * weight;
+      }
+      continue;
+    }
+    for (int64_t c = 0;; c = std::min(c + kLanes, last)) {
+      store(blended(load(a + c), load(b + c), weight), to + c);
+      if (c == last) break;
+    }
+  }
+}
+
+}  // namespace pippin::cpu::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace pippin::cpu::simd {
+
+HWY_EXPORT(move);
+HWY_EXPORT(convert);
+HWY_EXPORT(flush_subnormals);
+HWY_EXPORT(blend);
+HWY_EXPORT(blend_pixels);
+
+void move(const Move& block) { HWY_DYNAMIC_DISPATCH(move)(block); }
+void flush_subnormals(float* values, int64_t count) {
+  HWY_DYNAMIC_DISPATCH(flush_subnormals)(values, count);
+}
+void finish_streaming() { hwy::FlushStream(); }
+void convert(const Move& block, DType from, DType to) {
+  HWY_DYNAMIC_DISPATCH(convert)(block, from, to);
+}
+void blend(const float* a, const float* b, float weight, float* to, int64_t count) {
+  HWY_DYNAMIC_DISPATCH(blend)(a, b, weight, to, count);
+}
+void blend_pixels(const float* from, const Between* places, int64_t count, int64_t channels,
+                  float* to, int64_t to_stride) {
+  HWY_DYNAMIC_DISPATCH(blend_pixels)(from, places, count, channels, to, to_stride);
+}
+
+}  // namespace pippin::cpu::simd
+#endif

@@ -1,0 +1,219 @@
+#include "cpu/simd/rows.h"
+
+#include <algorithm>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/simd/rows.cc"
+#include <hwy/foreach_target.h>
+
+#include "cpu/simd/math-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace pippin::cpu::simd::HWY_NAMESPACE {
+namespace {
+
+using Kind = ops::Reduce::Kind;
+
+// Folds a row into one vector; elements past its end count as `filler`. Four vectors go side by
+// side, since each step waits for the one before it.
+template <class Step, class Join>
+HWY_INLINE Vector fold(const float* x, int64_t length, float start, float filler, const Step& step,
+                       const Join& join) {
+  std::array<Vector, 4> parts{splat(start), splat(start), splat(start), splat(start)};
+  int64_t i = 0;
+  for (; i + 4 * kLanes <= length; i += 4 * kLanes) {
+    PIPPIN_UNROLL for (int j = 0; j < 4; ++j) parts[j] = step(parts[j], load(x + i + j * kLanes));
+  }
+  for (; i < length; i += kLanes) parts[0] = step(parts[0], load_first(x + i, length - i, filler));
+  return join(join(parts[0], parts[1]), join(parts[2], parts[3]));
+}
+
+// The sum of (x - centre) or of its square. Float sums stay short, and are added up in double.
+template <bool Squared>
+HWY_INLINE double total(const float* x, int64_t length, float centre) {
+  constexpr int64_t kPiece = 2048;
+  const auto step = [centre](Vector sum, Vector value) HWY_ATTR {
+    const Vector distance = value - splat(centre);
+    return Squared ? hn::MulAdd(distance, distance, sum) : sum + distance;
+  };
+  const auto join = [](Vector a, Vector b) HWY_ATTR { return a + b; };
+  double sum = 0;
+  for (int64_t i = 0; i < length; i += kPiece) {
+    sum += sum_of(fold(x + i, std::min(kPiece, length - i), 0, centre, step, join));
+  }
+  return sum;
+}
+
+// The largest of sign * x; NaN if there is one.
+HWY_INLINE float largest(const float* x, int64_t length, float sign) {
+  const auto step = [sign](Vector a, Vector b) HWY_ATTR { return larger(a, b * splat(sign)); };
+  const auto join = [](Vector a, Vector b) HWY_ATTR { return larger(a, b); };
+  const Vector best = fold(x, length, -HUGE_VALF, -sign * HUGE_VALF, step, join);
+  if (!hn::AllFalse(Tag(), hn::IsNaN(best))) return NAN;
+  return hn::GetLane(hn::MaxOfLanes(Tag(), best));
+}
+
+HWY_INLINE int64_t position_of(const float* x, int64_t length, float value) {
+  for (int64_t i = 0; i < length; i += kLanes) {
+    const Vector part = load_first(x + i, length - i);
+    const intptr_t lane =
+        hn::FindFirstTrue(Tag(), hn::Or(hn::Eq(part, splat(value)), hn::IsNaN(part)));
+    if (lane >= 0) return i + lane;
+  }
+  return 0;
+}
+
+HWY_INLINE void shift_and_scale(const float* x, int64_t length, float centre, float factor,
+                                float* y) {
+  for (int64_t i = 0; i < length; i += kLanes) {
+    store_first((load_first(x + i, length - i) - splat(centre)) * splat(factor), y + i, length - i);
+  }
+}
+
+double reduced(const float* x, int64_t length, Kind kind) {
+  const auto times = [](Vector a, Vector b) HWY_ATTR { return a * b; };
+  const float sign = kind == Kind::max || kind == Kind::argmax ? 1 : -1;
+  switch (kind) {
+    case Kind::sum:
+      return total<false>(x, length, 0);
+    case Kind::mean:
+      return total<false>(x, length, 0) / static_cast<double>(length);
+    case Kind::product: {
+      double product = 1;
+      for (const float lane : lanes_of(fold(x, length, 1, 1, times, times))) product *= lane;
+      return product;
+    }
+    case Kind::max:
+    case Kind::min:
+      return sign * largest(x, length, sign);
+    default:
+      return static_cast<double>(position_of(x, length, sign * largest(x, length, sign)));
+  }
+}
+
+double reduced(const int32_t* x, int64_t length, Kind kind) {
+  if (kind == Kind::product) {
+    double product = 1;
+    for (int64_t i = 0; i < length; ++i) product *= x[i];
+    return product;
+  }
+  int64_t sum = 0;
+  int32_t low = INT32_MAX;
+  int32_t high = INT32_MIN;
+  for (int64_t i = 0; i < length; ++i) {
+    sum += x[i];
+    low = std::min(low, x[i]);
+    high = std::max(high, x[i]);
+  }
+  if (kind == Kind::sum) return static_cast<double>(sum);
+  if (kind == Kind::mean) return static_cast<double>(sum) / static_cast<double>(length);
+  if (kind == Kind::max || kind == Kind::min) return kind == Kind::max ? high : low;
+  return static_cast<double>(std::find(x, x + length, kind == Kind::argmax ? high : low) - x);
+}
+
+// The mean and the squared distances from it, of a few pixels that stay in the first cache.
+HWY_INLINE void add_piece(const float* x, int64_t count, int64_t stride, int64_t channels,
+                          double seen, double* means, double* squares) {
+  const auto over_pixels = [&](const auto& step) HWY_ATTR {
+    std::array<Vector, 4> parts{zero(), zero(), zero(), zero()};
+    int64_t i = 0;
+    for (; channels >= kLanes && i + 4 <= count; i += 4) {
+      PIPPIN_UNROLL for (int j = 0; j < 4; ++j) parts[j] =
+          step(parts[j], load(x + (i + j) * stride));
+    }
+    for (; i < count; ++i) parts[0] = step(parts[0], load_first(x + i * stride, channels));
+    return (parts[0] + parts[1]) + (parts[2] + parts[3]);
+  };
+  const Vector mean = over_pixels([](Vector sum, Vector value) HWY_ATTR { return sum + value; }) /
+                      splat(static_cast<float>(count));
+  const std::array<float, kLanes> piece_means = lanes_of(mean);
+  const std::array<float, kLanes> piece_squares =
+      lanes_of(over_pixels([&](Vector sum, Vector value)
+                               HWY_ATTR { return hn::MulAdd(value - mean, value - mean, sum); }));
+
+  const double share = static_cast<double>(count) / (seen + static_cast<double>(count));
+  for (int64_t c = 0; c < std::min<int64_t>(channels, kLanes); ++c) {
+    const double distance = piece_means[c] - means[c];
+    squares[c] += piece_squares[c] + distance * distance * seen * share;
+    // Not mean + distance * share, which would turn an infinite mean into NaN.
+    means[c] = means[c] * (1 - share) + piece_means[c] * share;
+  }
+}
+
+}  // namespace
+
+void softmax(const Rows& rows) {
+  for (int64_t row = 0; row < rows.count; ++row) {
+    const float* x = static_cast<const float*>(rows.input) + row * rows.input_stride;
+    float* y = static_cast<float*>(rows.output) + row * rows.output_stride;
+    const int64_t length = rows.length;
+    const Vector top = splat(largest(x, length, 1));
+    for (int64_t i = 0; i < length; i += kLanes) {
+      store_first(exp(load_first(x + i, length - i) - top).v, y + i, length - i);
+    }
+    shift_and_scale(y, length, 0, static_cast<float>(1 / total<false>(y, length, 0)), y);
+  }
+}
+
+void normalize(const Rows& rows, float epsilon) {
+  const auto length = static_cast<double>(rows.length);
+  for (int64_t row = 0; row < rows.count; ++row) {
+    const float* x = static_cast<const float*>(rows.input) + row * rows.input_stride;
+    const auto mean = static_cast<float>(x[0] + total<false>(x, rows.length, x[0]) / length);
+    const double variance = total<true>(x, rows.length, mean) / length;
+    shift_and_scale(x, rows.length, mean, static_cast<float>(1 / std::sqrt(variance + epsilon)),
+                    static_cast<float*>(rows.output) + row * rows.output_stride);
+  }
+}
+
+void reduce(const Rows& rows, Kind kind, bool integers) {
+  for (int64_t row = 0; row < rows.count; ++row) {
+    const int64_t first = row * rows.input_stride;
+    const double result =
+        integers ? reduced(static_cast<const int32_t*>(rows.input) + first, rows.length, kind)
+                 : reduced(static_cast<const float*>(rows.input) + first, rows.length, kind);
+    if (integers || kind == Kind::argmax || kind == Kind::argmin) {
+      static_cast<int32_t*>(rows.output)[row * rows.output_stride] = static_cast<int32_t>(
+          std::isnan(result) ? 0 : std::clamp<double>(result, INT32_MIN, INT32_MAX));
+    } else {
+      static_cast<float*>(rows.output)[row * rows.output_stride] = static_cast<float>(result);
+    }
+  }
+}
+
+void add_pixels(const float* pixels, int64_t count, int64_t stride, int64_t channels,
+                Tally& tally) {
+  constexpr int64_t kPiece = 56;
+  for (int64_t first = 0; first < count; first += kPiece) {
+    const int64_t piece = std::min(kPiece, count - first);
+    for (int64_t c = 0; c < channels; c += kLanes) {
+      add_piece(pixels + first * stride + c, piece, stride, channels - c, tally.count,
+                tally.means + c, tally.squares + c);
+    }
+    tally.count += static_cast<double>(piece);
+  }
+}
+
+}  // namespace pippin::cpu::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace pippin::cpu::simd {
+
+HWY_EXPORT(softmax);
+HWY_EXPORT(normalize);
+HWY_EXPORT(reduce);
+HWY_EXPORT(add_pixels);
+
+void softmax(const Rows& rows) { HWY_DYNAMIC_DISPATCH(softmax)(rows); }
+void normalize(const Rows& rows, float epsilon) { HWY_DYNAMIC_DISPATCH(normalize)(rows, epsilon); }
+void reduce(const Rows& rows, ops::Reduce::Kind kind, bool integers) {
+  HWY_DYNAMIC_DISPATCH(reduce)(rows, kind, integers);
+}
+void add_pixels(const float* pixels, int64_t count, int64_t stride, int64_t channels,
+                Tally& tally) {
+  HWY_DYNAMIC_DISPATCH(add_pixels)(pixels, count, stride, channels, tally);
+}
+
+}  // namespace pippin::cpu::simd
+#endif

@@ -1,0 +1,89 @@
+// What the routines of every instruction set share. Highway includes this once per set.
+#if defined(PIPPIN_CPU_SIMD_VECTOR_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef PIPPIN_CPU_SIMD_VECTOR_INL_H
+#undef PIPPIN_CPU_SIMD_VECTOR_INL_H
+#else
+#define PIPPIN_CPU_SIMD_VECTOR_INL_H
+#endif
+
+#include <hwy/highway.h>
+
+#include <array>
+#include <cstdint>
+
+#include "ops/activation.h"
+
+#ifndef PIPPIN_UNROLL
+// Arrays of vectors stay in registers only if every loop over them is unrolled.
+#define PIPPIN_UNROLL _Pragma("GCC unroll 32")
+#endif
+
+HWY_BEFORE_NAMESPACE();
+namespace pippin::cpu::simd::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+using Tag = hn::ScalableTag<float>;
+using Vector = hn::Vec<Tag>;
+using Mask = hn::Mask<Tag>;
+
+inline constexpr int kLanes = static_cast<int>(hn::MaxLanes(Tag()));
+inline constexpr int kRegisters = HWY_ARCH_X86 && HWY_TARGET > HWY_AVX3 ? 16 : 32;
+
+HWY_INLINE Vector zero() { return hn::Zero(Tag()); }
+HWY_INLINE Vector splat(float value) { return hn::Set(Tag(), value); }
+HWY_INLINE Vector load(const float* from) { return hn::LoadU(Tag(), from); }
+HWY_INLINE void store(Vector value, float* to) { hn::StoreU(value, Tag(), to); }
+
+HWY_INLINE std::array<float, kLanes> lanes_of(Vector value) {
+  std::array<float, kLanes> lanes;
+  store(value, lanes.data());
+  return lanes;
+}
+
+// These two touch only the first `count` elements. Highway's masked forms may fault past the end.
+HWY_INLINE Vector load_first(const float* from, int64_t count, float rest = 0) {
+  if (count >= kLanes) return load(from);
+  std::array<float, kLanes> lanes;
+  PIPPIN_UNROLL for (int i = 0; i < kLanes; ++i) lanes[i] = i < count ? from[i] : rest;
+  return load(lanes.data());
+}
+
+HWY_INLINE void store_first(Vector value, float* to, int64_t count) {
+  if (count >= kLanes) return store(value, to);
+  const std::array<float, kLanes> lanes = lanes_of(value);
+  for (int i = 0; i < kLanes - 1; ++i) {
+    if (i >= count) return;
+    to[i] = lanes[i];
+  }
+}
+
+HWY_INLINE float sum_of(Vector value) { return hn::GetLane(hn::SumOfLanes(Tag(), value)); }
+
+// These two keep a NaN in `value`, which x86's instructions do for their second operand.
+HWY_INLINE Vector at_least(Vector value, Vector bound) {
+  return HWY_ARCH_X86 && HWY_TARGET < HWY_EMU128 ? hn::Max(bound, value)
+                                                 : hn::IfThenElse(value < bound, bound, value);
+}
+
+HWY_INLINE Vector at_most(Vector value, Vector bound) {
+  return HWY_ARCH_X86 && HWY_TARGET < HWY_EMU128 ? hn::Min(bound, value)
+                                                 : hn::IfThenElse(bound < value, bound, value);
+}
+
+// NaN if either is.
+HWY_INLINE Vector larger(Vector a, Vector b) {
+  return hn::Or(at_least(a, b), hn::VecFromMask(Tag(), hn::IsNaN(b)));
+}
+
+HWY_INLINE Vector activated(Vector value, const ops::Activation& activation) {
+  if (activation.slope != 1) {
+    value = hn::IfNegativeThenElse(value, value * splat(activation.slope), value);
+  }
+  return at_most(at_least(value, splat(activation.min)), splat(activation.max));
+}
+
+}  // namespace pippin::cpu::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
