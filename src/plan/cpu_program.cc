@@ -1,6 +1,7 @@
 #include "plan/cpu_program.h"
 
 #include <cmath>
+#include <utility>
 
 #include "base/resources.h"
 #include "cpu/factories.h"
