@@ -8,20 +8,26 @@ namespace pippin::cpu {
 /// of a step has a tally of its own, so the result doesn't depend on which thread took which tile.
 class Moments {
  public:
-  explicit Moments(const Shape& picture) : pictures_(picture[0]), channels_(picture[1]) {}
+  Moments(const Shape& picture, const Shape& tile, int64_t tiles);
 
-  int64_t tally_bytes() const;
-  double cycles(const Box& box) const;
+  /// For all the tallies.
+  int64_t bytes() const;
+  double cycles(const Box& tile) const;
 
-  void start(std::byte* tally) const;
-  /// Channels are innermost. The boxes of one tally and picture all have the same channels.
-  void add(const ArrayView& picture, const Box& box, std::byte* tally) const;
-  /// Joins tallies that lie one after the other into (N, C, 2, 1).
-  void finish(const std::byte* tallies, int64_t count, const ArrayView& result) const;
+  void start(std::byte* memory, int64_t tile, const Box& box) const;
+  /// `box` lies in the tile, and has its channels unless it has its pixels. Channels are innermost.
+  void add(std::byte* memory, int64_t tile, const ArrayView& picture, const Box& box) const;
+  /// Joins the tallies into (N, C, 2, 1).
+  void finish(std::byte* memory, const ArrayView& result) const;
 
  private:
-  int64_t pictures_;
-  int64_t channels_;
+  class Tally;
+
+  Tally tally(std::byte* memory, int64_t tile) const;
+
+  Shape picture_;
+  int64_t tiles_;
+  int64_t tile_bytes_;
 };
 
 }  // namespace pippin::cpu

@@ -6,6 +6,7 @@
 #include "ops/conv.h"
 #include "ops/matmul.h"
 #include "ops/pad.h"
+#include "ops/slice.h"
 #include "ops/transpose.h"
 #include "passes/calls.h"
 #include "passes/rules.h"
@@ -156,6 +157,22 @@ std::optional<ValueId> absorb_padding(Editor& editor, const Node& node) {
   std::vector<ValueId> inputs = node.inputs;
   inputs.front() = source->inputs.front();
   return editor.emit(padded, inputs);
+}
+
+// A transposed convolution's padding is a crop already.
+std::optional<ValueId> absorb_crop(Editor& editor, const Node& node) {
+  const auto* slice = node.as<ops::Slice>();
+  const Node* source = slice != nullptr ? editor.sole_producer(node.inputs.front()) : nullptr;
+  const auto* conv = source != nullptr ? source->as<ops::Conv>() : nullptr;
+  if (conv == nullptr || !conv->transposed || source->inputs.size() > kAddend) return std::nullopt;
+  const Shape whole = editor.shape(node.inputs.front());
+  if (slice->step != Shape{1, 1, 1, 1} || slice->shape[0] != whole[0] || slice->shape[1] != whole[1]) return std::nullopt;
+  ops::Conv cropped = *conv;
+  for (int i = 0; i < 2; ++i) {
+    cropped.window[i].pad_begin += slice->begin[2 + i];
+    cropped.window[i].pad_end += whole[2 + i] - slice->begin[2 + i] - slice->shape[2 + i];
+  }
+  return editor.emit(cropped, source->inputs);
 }
 
 std::optional<ValueId> absorb_transpose(Editor& editor, const Node& node) {

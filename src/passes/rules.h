@@ -20,6 +20,7 @@ std::optional<ValueId> gather_group_moments(Editor& editor, const Node& node);
 
 // products.cc
 std::optional<ValueId> absorb_padding(Editor& editor, const Node& node);
+std::optional<ValueId> absorb_crop(Editor& editor, const Node& node);
 std::optional<ValueId> absorb_transpose(Editor& editor, const Node& node);
 std::optional<ValueId> absorb_affine(Editor& editor, const Node& node);
 std::optional<ValueId> absorb_addend(Editor& editor, const Node& node);

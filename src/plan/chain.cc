@@ -7,7 +7,6 @@
 #include "base/arithmetic.h"
 #include "base/buffer.h"
 #include "base/hash.h"
-#include "cpu/moments.h"
 #include "plan/sweep.h"
 
 namespace pippin::plan {
@@ -134,10 +133,6 @@ Box Chain::tile(int64_t index) const {
     index /= count;
   }
   return box;
-}
-
-int64_t Chain::tally_bytes() const {
-  return moments == kNone ? 0 : tiles() * cpu::Moments(shape()).tally_bytes();
 }
 
 std::optional<Chain> make_chain(const Dataflow& flow, int job, const std::vector<bool>& stored) {

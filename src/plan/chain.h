@@ -1,5 +1,6 @@
 #pragma once
 
+#include "cpu/moments.h"
 #include "plan/dataflow.h"
 
 namespace pippin::plan {
@@ -61,7 +62,7 @@ struct Chain {
   int64_t tiles() const;
   /// Tiles are numbered in the order of the output's memory.
   Box tile(int64_t index) const;
-  int64_t tally_bytes() const;
+  cpu::Moments statistics() const { return {shape(), tiling.tile, tiles()}; }
 };
 
 /// The chain that ends in a job, given which tensors are stored whole. Null if it is too long.

@@ -2,7 +2,6 @@
 
 #include "base/arithmetic.h"
 #include "cpu/machine.h"
-#include "cpu/moments.h"
 #include "plan/sweep.h"
 
 namespace pippin::plan {
@@ -24,11 +23,19 @@ double cycles_per_byte(int64_t bytes, int threads) {
          past_shared / cpu::kMemoryBytesPerCycle;
 }
 
-// A whole tensor is written in one step and read in another, often by another core.
-double whole_tensor_cycles(const Tensor& tensor, int64_t elements) {
-  const double per_byte =
-      std::max(cycles_per_byte(tensor.bytes(), 1), 0.5 / cpu::kSharedCacheBytesPerCycle);
-  return real(elements * static_cast<int64_t>(size_of(tensor.dtype))) * per_byte;
+// A whole tensor is written in one step and read in another, often by another core. Each run of
+// neighbouring elements begins with a miss that no prefetcher saw coming.
+double whole_tensor_cycles(const Tensor& tensor, const Box& box, const Shape& strides) {
+  constexpr int64_t kRunStartBytes = 192;
+  int64_t run = 1;
+  for (int round = 0; round < box.rank(); ++round) {
+    const int64_t before = run;
+    for (int axis = 0; axis < box.rank(); ++axis) run *= strides[axis] == run ? box.size(axis) : 1;
+    if (run == before) break;
+  }
+  const auto size = static_cast<int64_t>(size_of(tensor.dtype));
+  const double per_byte = std::max(cycles_per_byte(tensor.bytes(), 1), 0.5 / cpu::kSharedCacheBytesPerCycle);
+  return run == 0 ? 0 : real(box.elements() * size + box.elements() / run * kRunStartBytes) * per_byte;
 }
 
 // A piece from the middle of what a link makes for a tile.
@@ -109,12 +116,12 @@ Cost estimate(const Dataflow& flow, const Chain& chain) {
       windows += bytes / total.size(link.axis) * window_rows(chain, sweep, index);
       through_windows += job.usually_skipped ? 0 : 2 * bytes;
     } else {
-      traffic += 1.5 * whole_tensor_cycles(*link.output, total.elements());
+      traffic += 1.5 * whole_tensor_cycles(*link.output, total, link.output->strides);
     }
     for (int input = 0; input < std::ssize(job.inputs); ++input) {
       const int tensor = job.inputs[input].tensor();
       if (tensor == kNone || link.sources[input] != kNone) continue;
-      traffic += whole_tensor_cycles(flow.tensors[tensor], job.region(input, total).elements());
+      traffic += whole_tensor_cycles(flow.tensors[tensor], job.region(input, total), job.inputs[input].strides());
     }
     if (job.packed != kNone) {
       const int axis = link.traits().packed_axis;
@@ -124,7 +131,7 @@ Cost estimate(const Dataflow& flow, const Chain& chain) {
       cached_weights += std::min(bytes, cpu::private_cache_bytes() / 4);
     }
   }
-  if (chain.moments != kNone) work += cpu::Moments(chain.shape()).cycles(places.back().total);
+  if (chain.moments != kNone) work += chain.statistics().cycles(places.back().total);
 
   const int threads = chain.tiling.threads;
   traffic += real(through_windows) * cycles_per_byte(windows + scratch + cached_weights, threads);

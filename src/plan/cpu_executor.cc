@@ -9,7 +9,6 @@
 #include "base/fail.h"
 #include "base/threads.h"
 #include "cpu/machine.h"
-#include "cpu/moments.h"
 #include "plan/sweep.h"
 
 namespace pippin::plan {
@@ -179,7 +178,7 @@ class CpuExecutor final : public Executor {
     if (chain.moments != kNone) {
       ArrayView result;
       view_whole(chain.writes.front(), result);
-      cpu::Moments(chain.shape()).finish(arena_.data() + pass.tally_offset, tiles, result);
+      chain.statistics().finish(arena_.data() + pass.tally_offset, result);
     }
   }
 
@@ -190,12 +189,8 @@ class CpuExecutor final : public Executor {
     for (size_t link = 0; link < chain.links.size(); ++link)
       worker.origins[link] = worker.places[link].total.begin;
     std::optional<cpu::Moments> moments;
-    std::byte* tally = nullptr;
-    if (chain.moments != kNone) {
-      moments.emplace(chain.shape());
-      tally = arena_.data() + pass.tally_offset + tile * moments->tally_bytes();
-      moments->start(tally);
-    }
+    std::byte* tallies = arena_.data() + pass.tally_offset;
+    if (chain.moments != kNone) moments.emplace(chain.statistics()).start(tallies, tile, chain.tile(tile));
 
     sweep.run([&](int index, const Box& box) {
       const Link& link = chain.links[index];
@@ -208,7 +203,7 @@ class CpuExecutor final : public Executor {
       if (&link != &chain.last()) return;
       if (moments) {
         view_output(chain, chain.moments, worker, worker.views.front());
-        moments->add(worker.views.front(), box, tally);
+        moments->add(tallies, tile, worker.views.front(), box);
       }
       if (progress_ == nullptr) return;
       const int64_t done = elements_done_ += box.elements();

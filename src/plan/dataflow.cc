@@ -22,6 +22,9 @@ using graph::ValueId;
 // Smaller tensors would save less than their copies' windows take.
 constexpr int64_t kNarrowingBytes = 256 << 10;
 
+constexpr int64_t kLatePackingBytes = 3 << 20;
+constexpr double kLatePackingRatio = 120;
+
 // Runs another kernel's `pack` as a step.
 class Packer final : public cpu::Kernel {
  public:
@@ -315,8 +318,13 @@ class Lowering {
       for (const int64_t size : constant->type().shape) key = hash_of(key, size);
     }
 
-    const bool late =
-        thrift_.weights == Thrift::Weights::packed_late && traits.packed_bytes > 2 * plain_bytes;
+    // Packing before each use costs little more than fetching the packed weights would, if the
+    // layer then works with them for long.
+    const Packer packer(kernel);
+    const bool is_cheap = traits.packed_bytes >= kLatePackingBytes &&
+                          packer.cycles(Box::whole({traits.packed_bytes})) * kLatePackingRatio <
+                              kernel->cycles(Box::whole(graph_.shape(node.outputs[0])));
+    const bool late = traits.packed_bytes > 2 * plain_bytes && (is_cheap || thrift_.weights == Thrift::Weights::packed_late);
     if (constants.size() == traits.packed_inputs.size() && !late) {
       return add_weights(DType::uint8, {traits.packed_bytes}, {0},
                          {key, traits.packed_bytes, [=](std::byte* to) {

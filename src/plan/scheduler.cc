@@ -172,7 +172,7 @@ Scheduler::Leases Scheduler::lease_memory() {
       memory.tensors.push_back(id);
     }
     if (chain.moments != kNone) {
-      memory.leases.push_back({chain.tally_bytes(), step, step});
+      memory.leases.push_back({chain.statistics().bytes(), step, step});
       memory.tensors.push_back(kNone);
     }
     ++step;

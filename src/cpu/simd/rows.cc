@@ -111,10 +111,25 @@ double reduced(const int32_t* x, int64_t length, Kind kind) {
   return static_cast<double>(std::find(x, x + length, kind == Kind::argmax ? high : low) - x);
 }
 
+// Takes in the statistics of `count` more pixels. It leaves the tally's count to the caller.
+template <class T>
+HWY_INLINE void join(const T* HWY_RESTRICT means, const T* HWY_RESTRICT squares, double count, int64_t channels,
+                     const Tally& tally) {
+  const double seen = tally.count;
+  const double share = count / (seen + count);
+  double* HWY_RESTRICT joint_means = tally.means;
+  double* HWY_RESTRICT joint_squares = tally.squares;
+  for (int64_t c = 0; c < channels; ++c) {
+    const double distance = means[c] - joint_means[c];
+    joint_squares[c] += squares[c] + distance * distance * seen * share;
+    // Not mean + distance * share, which would turn an infinite mean into NaN.
+    joint_means[c] = joint_means[c] * (1 - share) + means[c] * share;
+  }
+}
+
 // The mean and the squared distances from it, of a few pixels that stay in the first cache.
-HWY_INLINE void add_piece(const float* x, int64_t count, int64_t stride, int64_t channels,
-                          double seen, double* means, double* squares) {
-  const auto over_pixels = [&](const auto& step) HWY_ATTR {
+HWY_INLINE void measure_piece(const float* x, int64_t count, int64_t stride, int64_t channels, float* means, float* squares) {
+const auto over_pixels = [&](const auto& step) HWY_ATTR {
     std::array<Vector, 4> parts{zero(), zero(), zero(), zero()};
     int64_t i = 0;
     for (; channels >= kLanes && i + 4 <= count; i += 4) {
@@ -126,18 +141,8 @@ HWY_INLINE void add_piece(const float* x, int64_t count, int64_t stride, int64_t
   };
   const Vector mean = over_pixels([](Vector sum, Vector value) HWY_ATTR { return sum + value; }) /
                       splat(static_cast<float>(count));
-  const std::array<float, kLanes> piece_means = lanes_of(mean);
-  const std::array<float, kLanes> piece_squares =
-      lanes_of(over_pixels([&](Vector sum, Vector value)
-                               HWY_ATTR { return hn::MulAdd(value - mean, value - mean, sum); }));
-
-  const double share = static_cast<double>(count) / (seen + static_cast<double>(count));
-  for (int64_t c = 0; c < std::min<int64_t>(channels, kLanes); ++c) {
-    const double distance = piece_means[c] - means[c];
-    squares[c] += piece_squares[c] + distance * distance * seen * share;
-    // Not mean + distance * share, which would turn an infinite mean into NaN.
-    means[c] = means[c] * (1 - share) + piece_means[c] * share;
-  }
+  store(mean, means);
+  store(over_pixels([&](Vector sum, Vector value) HWY_ATTR { return hn::MulAdd(value - mean, value - mean, sum); }), squares);
 }
 
 }  // namespace
@@ -184,14 +189,26 @@ void reduce(const Rows& rows, Kind kind, bool integers) {
 void add_pixels(const float* pixels, int64_t count, int64_t stride, int64_t channels,
                 Tally& tally) {
   constexpr int64_t kPiece = 56;
+  constexpr int64_t kChannels = 128;
+  std::array<float, kChannels> means;
+  std::array<float, kChannels> squares;
   for (int64_t first = 0; first < count; first += kPiece) {
     const int64_t piece = std::min(kPiece, count - first);
-    for (int64_t c = 0; c < channels; c += kLanes) {
-      add_piece(pixels + first * stride + c, piece, stride, channels - c, tally.count,
-                tally.means + c, tally.squares + c);
+    for (int64_t group = 0; group < channels; group += kChannels) {
+      const int64_t width = std::min(kChannels, channels - group);
+      for (int64_t c = 0; c < width; c += kLanes) {
+        measure_piece(pixels + first * stride + group + c, piece, stride, width - c, &means[c], &squares[c]);
+      }
+      join(means.data(), squares.data(), static_cast<double>(piece), width,
+           {tally.count, tally.means + group, tally.squares + group});
     }
     tally.count += static_cast<double>(piece);
   }
+}
+
+void add_tally(const Tally& part, int64_t channels, Tally& tally) {
+  join(part.means, part.squares, part.count, channels, tally);
+  tally.count += part.count;
 }
 
 }  // namespace pippin::cpu::simd::HWY_NAMESPACE
@@ -204,6 +221,7 @@ HWY_EXPORT(softmax);
 HWY_EXPORT(normalize);
 HWY_EXPORT(reduce);
 HWY_EXPORT(add_pixels);
+HWY_EXPORT(add_tally);
 
 void softmax(const Rows& rows) { HWY_DYNAMIC_DISPATCH(softmax)(rows); }
 void normalize(const Rows& rows, float epsilon) { HWY_DYNAMIC_DISPATCH(normalize)(rows, epsilon); }
@@ -213,6 +231,9 @@ void reduce(const Rows& rows, ops::Reduce::Kind kind, bool integers) {
 void add_pixels(const float* pixels, int64_t count, int64_t stride, int64_t channels,
                 Tally& tally) {
   HWY_DYNAMIC_DISPATCH(add_pixels)(pixels, count, stride, channels, tally);
+}
+void add_tally(const Tally& part, int64_t channels, Tally& tally) {
+  HWY_DYNAMIC_DISPATCH(add_tally)(part, channels, tally);
 }
 
 }  // namespace pippin::cpu::simd

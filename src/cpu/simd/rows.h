@@ -31,4 +31,6 @@ struct Tally {
 /// Takes in pixels whose channels are innermost.
 void add_pixels(const float* pixels, int64_t count, int64_t stride, int64_t channels, Tally& tally);
 
+void add_tally(const Tally& part, int64_t channels, Tally& tally);
+
 }  // namespace pippin::cpu::simd
