@@ -7,7 +7,8 @@
 
 namespace pippin::cpu {
 
-// Some channels of some pictures: where they begin and end, then three arrays by picture and channel.
+// Some channels of some pictures: where they begin and end, then three arrays by picture and
+// channel.
 class Moments::Tally {
  public:
   struct Range {
@@ -22,7 +23,8 @@ class Moments::Tally {
   }
 
   explicit Tally(std::byte* memory)
-      : range(*reinterpret_cast<Range*>(memory)), figures_(reinterpret_cast<double*>(memory + kCacheLine)) {}
+      : range(*reinterpret_cast<Range*>(memory)),
+        figures_(reinterpret_cast<double*>(memory + kCacheLine)) {}
 
   void start(const Box& box) const {
     range = {box.begin[0], box.size(0), box.begin[1], box.size(1)};
@@ -30,7 +32,8 @@ class Moments::Tally {
   }
 
   double* counts(int64_t picture, int64_t channel) const {
-    return figures_ + (picture - range.first_picture) * range.channels + channel - range.first_channel;
+    return figures_ + (picture - range.first_picture) * range.channels + channel -
+           range.first_channel;
   }
   simd::Tally at(int64_t picture, int64_t channel) const {
     double* count = counts(picture, channel);
@@ -51,16 +54,22 @@ Moments::Moments(const Shape& picture, const Shape& tile, int64_t tiles)
       tile_bytes_(Tally::bytes(std::min(tile[0], picture[0]), std::min(tile[1], picture[1]))) {}
 
 // The tally after the last tile's is for the whole picture.
-int64_t Moments::bytes() const { return tiles_ * tile_bytes_ + Tally::bytes(picture_[0], picture_[1]); }
+int64_t Moments::bytes() const {
+  return tiles_ * tile_bytes_ + Tally::bytes(picture_[0], picture_[1]);
+}
 
-Moments::Tally Moments::tally(std::byte* memory, int64_t tile) const { return Tally(memory + tile * tile_bytes_); }
+Moments::Tally Moments::tally(std::byte* memory, int64_t tile) const {
+  return Tally(memory + tile * tile_bytes_);
+}
 
 double Moments::cycles(const Box& tile) const {
   return static_cast<double>(tile.size(0) * tile.size(1)) *
          (12 + 0.25 * static_cast<double>(tile.size(2) * tile.size(3)));
 }
 
-void Moments::start(std::byte* memory, int64_t tile, const Box& box) const { tally(memory, tile).start(box); }
+void Moments::start(std::byte* memory, int64_t tile, const Box& box) const {
+  tally(memory, tile).start(box);
+}
 
 void Moments::add(std::byte* memory, int64_t tile, const ArrayView& picture, const Box& box) const {
   const Tally own = tally(memory, tile);

@@ -166,7 +166,9 @@ std::optional<ValueId> absorb_crop(Editor& editor, const Node& node) {
   const auto* conv = source != nullptr ? source->as<ops::Conv>() : nullptr;
   if (conv == nullptr || !conv->transposed || source->inputs.size() > kAddend) return std::nullopt;
   const Shape whole = editor.shape(node.inputs.front());
-  if (slice->step != Shape{1, 1, 1, 1} || slice->shape[0] != whole[0] || slice->shape[1] != whole[1]) return std::nullopt;
+  if (slice->step != Shape{1, 1, 1, 1} || slice->shape[0] != whole[0] ||
+      slice->shape[1] != whole[1])
+    return std::nullopt;
   ops::Conv cropped = *conv;
   for (int i = 0; i < 2; ++i) {
     cropped.window[i].pad_begin += slice->begin[2 + i];

@@ -34,8 +34,10 @@ double whole_tensor_cycles(const Tensor& tensor, const Box& box, const Shape& st
     if (run == before) break;
   }
   const auto size = static_cast<int64_t>(size_of(tensor.dtype));
-  const double per_byte = std::max(cycles_per_byte(tensor.bytes(), 1), 0.5 / cpu::kSharedCacheBytesPerCycle);
-  return run == 0 ? 0 : real(box.elements() * size + box.elements() / run * kRunStartBytes) * per_byte;
+  const double per_byte =
+      std::max(cycles_per_byte(tensor.bytes(), 1), 0.5 / cpu::kSharedCacheBytesPerCycle);
+  return run == 0 ? 0
+                  : real(box.elements() * size + box.elements() / run * kRunStartBytes) * per_byte;
 }
 
 // A piece from the middle of what a link makes for a tile.
@@ -121,7 +123,8 @@ Cost estimate(const Dataflow& flow, const Chain& chain) {
     for (int input = 0; input < std::ssize(job.inputs); ++input) {
       const int tensor = job.inputs[input].tensor();
       if (tensor == kNone || link.sources[input] != kNone) continue;
-      traffic += whole_tensor_cycles(flow.tensors[tensor], job.region(input, total), job.inputs[input].strides());
+      traffic += whole_tensor_cycles(flow.tensors[tensor], job.region(input, total),
+                                     job.inputs[input].strides());
     }
     if (job.packed != kNone) {
       const int axis = link.traits().packed_axis;

@@ -190,7 +190,8 @@ class CpuExecutor final : public Executor {
       worker.origins[link] = worker.places[link].total.begin;
     std::optional<cpu::Moments> moments;
     std::byte* tallies = arena_.data() + pass.tally_offset;
-    if (chain.moments != kNone) moments.emplace(chain.statistics()).start(tallies, tile, chain.tile(tile));
+    if (chain.moments != kNone)
+      moments.emplace(chain.statistics()).start(tallies, tile, chain.tile(tile));
 
     sweep.run([&](int index, const Box& box) {
       const Link& link = chain.links[index];

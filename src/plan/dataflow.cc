@@ -324,7 +324,8 @@ class Lowering {
     const bool is_cheap = traits.packed_bytes >= kLatePackingBytes &&
                           packer.cycles(Box::whole({traits.packed_bytes})) * kLatePackingRatio <
                               kernel->cycles(Box::whole(graph_.shape(node.outputs[0])));
-    const bool late = traits.packed_bytes > 2 * plain_bytes && (is_cheap || thrift_.weights == Thrift::Weights::packed_late);
+    const bool late = traits.packed_bytes > 2 * plain_bytes &&
+                      (is_cheap || thrift_.weights == Thrift::Weights::packed_late);
     if (constants.size() == traits.packed_inputs.size() && !late) {
       return add_weights(DType::uint8, {traits.packed_bytes}, {0},
                          {key, traits.packed_bytes, [=](std::byte* to) {

@@ -8,8 +8,10 @@
 namespace pippin::plan {
 namespace {
 
-// Of two plans that differ by less, the leaner is taken.
+// Of two plans that are about as fast, the leaner is taken. A tensor past the size of a workspace
+// may cost about what its pages would in the first prediction.
 constexpr double kAboutAsFast = 1.01;
+constexpr double kCyclesPerByteSaved = 0.35;
 // A tensor that more steps read is not worth making again for each.
 constexpr size_t kMaxReaders = 24;
 
@@ -112,7 +114,12 @@ void Scheduler::fuse() {
     const int64_t freed = tensor.bytes() / (tensor.narrowing != kNone ? 2 : 1);
     if (steps.size() > 1 && held_longer(id, steps.back()) > freed * 9 / 8) continue;
     std::optional<Change> change = try_giving_up(id, steps);
-    if (change && change->new_cycles <= change->old_cycles * kAboutAsFast &&
+    const int64_t saved = steps.size() == 1 && flow_->jobs[tensor.producer].moments == kNone
+                              ? std::max<int64_t>(freed - limits_.workspace_bytes, 0)
+                              : 0;
+    if (change &&
+        change->new_cycles <=
+            change->old_cycles * kAboutAsFast + kCyclesPerByteSaved * static_cast<double>(saved) &&
         std::ranges::all_of(change->chains, [&](const auto& entry) {
           return entry.second.workspace_bytes <= limits_.workspace_bytes;
         })) {

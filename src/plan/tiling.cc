@@ -26,7 +26,8 @@ Shape joint_grain(const Chain& chain, int threads) {
       if (own < 0 || shape[axis] % sizes[own] != 0) continue;
       // What the last link's own source can't cut, each tile would make again.
       const bool is_source = link->readers.back().link + 1 == std::ssize(chain.links);
-      if (is_source && sizes == shape && link->traits().align[own] >= sizes[own]) grain[axis] = shape[axis];
+      if (is_source && sizes == shape && link->traits().align[own] >= sizes[own])
+        grain[axis] = shape[axis];
       if (link->traits().grain[own] >= sizes[own]) continue;
       const int64_t joint =
           std::lcm(grain[axis], link->traits().grain[own] * shape[axis] / sizes[own]);

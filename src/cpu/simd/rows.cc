@@ -113,8 +113,8 @@ double reduced(const int32_t* x, int64_t length, Kind kind) {
 
 // Takes in the statistics of `count` more pixels. It leaves the tally's count to the caller.
 template <class T>
-HWY_INLINE void join(const T* HWY_RESTRICT means, const T* HWY_RESTRICT squares, double count, int64_t channels,
-                     const Tally& tally) {
+HWY_INLINE void join(const T* HWY_RESTRICT means, const T* HWY_RESTRICT squares, double count,
+                     int64_t channels, const Tally& tally) {
   const double seen = tally.count;
   const double share = count / (seen + count);
   double* HWY_RESTRICT joint_means = tally.means;
@@ -128,8 +128,9 @@ HWY_INLINE void join(const T* HWY_RESTRICT means, const T* HWY_RESTRICT squares,
 }
 
 // The mean and the squared distances from it, of a few pixels that stay in the first cache.
-HWY_INLINE void measure_piece(const float* x, int64_t count, int64_t stride, int64_t channels, float* means, float* squares) {
-const auto over_pixels = [&](const auto& step) HWY_ATTR {
+HWY_INLINE void measure_piece(const float* x, int64_t count, int64_t stride, int64_t channels,
+                              float* means, float* squares) {
+  const auto over_pixels = [&](const auto& step) HWY_ATTR {
     std::array<Vector, 4> parts{zero(), zero(), zero(), zero()};
     int64_t i = 0;
     for (; channels >= kLanes && i + 4 <= count; i += 4) {
@@ -142,7 +143,9 @@ const auto over_pixels = [&](const auto& step) HWY_ATTR {
   const Vector mean = over_pixels([](Vector sum, Vector value) HWY_ATTR { return sum + value; }) /
                       splat(static_cast<float>(count));
   store(mean, means);
-  store(over_pixels([&](Vector sum, Vector value) HWY_ATTR { return hn::MulAdd(value - mean, value - mean, sum); }), squares);
+  store(over_pixels([&](Vector sum, Vector value)
+                        HWY_ATTR { return hn::MulAdd(value - mean, value - mean, sum); }),
+        squares);
 }
 
 }  // namespace
@@ -197,7 +200,8 @@ void add_pixels(const float* pixels, int64_t count, int64_t stride, int64_t chan
     for (int64_t group = 0; group < channels; group += kChannels) {
       const int64_t width = std::min(kChannels, channels - group);
       for (int64_t c = 0; c < width; c += kLanes) {
-        measure_piece(pixels + first * stride + group + c, piece, stride, width - c, &means[c], &squares[c]);
+        measure_piece(pixels + first * stride + group + c, piece, stride, width - c, &means[c],
+                      &squares[c]);
       }
       join(means.data(), squares.data(), static_cast<double>(piece), width,
            {tally.count, tally.means + group, tally.squares + group});
