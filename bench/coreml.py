@@ -11,8 +11,10 @@ from bench.workloads import OUTPUT, Workload
 def trace(workload: Workload) -> torch.jit.ScriptModule:
     # The fused attention kernel is opaque to every converter.
     torch.backends.mha.set_fastpath_enabled(False)
+    # A picture network's trace holds no sizes, and a small one is quick.
+    examples = (torch.zeros(1, 3, 96, 96),) if workload.pictures else workload.tensors()
     traced: torch.jit.ScriptModule = torch.jit.trace(  # type: ignore[no-untyped-call]
-        workload.module(), workload.tensors(), check_trace=False
+        workload.module(), examples, check_trace=False
     )
     return traced
 

@@ -1,9 +1,12 @@
-"""Writes each workload's files into a folder of its own, once."""
+"""Writes a workload's files into a folder of its own, once.
+
+`python -m bench.export NAME FOLDER FILE...` exports; `python -m bench.export GROUP` lists names.
+"""
 
 import subprocess
+import sys
 import tempfile
 from collections.abc import Callable, Iterable
-from functools import partial
 from importlib import resources
 from pathlib import Path
 
@@ -12,7 +15,9 @@ import torch
 from PIL import Image
 
 from bench.coreml import save_coreml, trace
-from bench.workloads import OUTPUT, Workload
+from bench.settings import SHARED_MODELS
+from bench.twins import TWINS, export_twins
+from bench.workloads import OUTPUT, STANDARD, WIDER, Workload, find_workload
 
 
 def _save_data(workload: Workload, folder: Path) -> None:
@@ -27,8 +32,9 @@ def _save_data(workload: Workload, folder: Path) -> None:
 
 
 def _save_onnx(workload: Workload, path: Path) -> None:
+    torch.backends.mha.set_fastpath_enabled(False)
     torch.onnx.export(
-        trace(workload),
+        workload.module(),
         workload.tensors(),
         path,
         input_names=list(workload.shapes),
@@ -53,7 +59,6 @@ _WRITERS: dict[str, Callable[[Workload, Path], None]] = {
     "data": _save_data,
     "model.mlpackage": save_coreml,
     "model.mlmodel": save_coreml,
-    "arrays.mlpackage": partial(save_coreml, arrays=True),
     "model.onnx": _save_onnx,
     "ncnn": _save_ncnn,
 }
@@ -69,3 +74,30 @@ def export(workload: Workload, folder: Path, files: Iterable[str]) -> None:
             path = Path(scratch).resolve() / file
             _WRITERS[file](workload, path)
             path.rename(folder / file)
+
+
+def names_in(group: str) -> list[str]:
+    groups = {
+        "standard": [workload.name for workload in STANDARD],
+        "wider": [workload.name for workload in WIDER],
+        "twins": [*TWINS] if SHARED_MODELS.is_dir() else [],
+    }
+    return [name for key, names in groups.items() if group in (key, "all") for name in names]
+
+
+def main(name: str, *words: str) -> None:
+    if not words:
+        print(*names_in(name))
+        return
+    folder = Path(words[0])
+    if name not in TWINS:
+        export(find_workload(name), folder, words[1:])
+        return
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    draft = Path(tempfile.mkdtemp(dir=folder.parent))
+    export_twins(TWINS[name], draft)
+    draft.rename(folder)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,7 +1,7 @@
 """What is timed: seeded networks and their inputs. Needs only NumPy, torch and torchvision."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -26,9 +26,14 @@ class Workload:
     """The input and the output are RGB pictures, which the module holds as floats in 0..255."""
 
     def inputs(self) -> dict[str, NDArray[np.float32]]:
-        random = np.random.default_rng(1)
         if self.pictures:
-            return {name: _picture(shape, random) for name, shape in self.shapes.items()}
+            return {
+                name: np.asarray(
+                    picture(*shape[2:]).transpose(2, 0, 1)[np.newaxis], np.float32, order="C"
+                )
+                for name, shape in self.shapes.items()
+            }
+        random = np.random.default_rng(1)
         return {
             name: random.standard_normal(shape, dtype=np.float32)
             for name, shape in self.shapes.items()
@@ -46,12 +51,14 @@ class Workload:
         return module.eval()
 
 
-def _picture(shape: tuple[int, ...], random: np.random.Generator) -> NDArray[np.float32]:
+def picture(height: int, width: int) -> NDArray[np.uint8]:
     """Waves under noise: statistics differ from place to place, so a seam would show."""
-    rows, columns = np.ogrid[: shape[2], : shape[3]]
+    rows, columns = np.ogrid[:height, :width]
     waves = [np.sin(rows / (40 + 25 * c)) * np.cos(columns / (90 - 20 * c)) for c in range(3)]
-    pixels = 128 + 90 * np.stack(waves) + random.uniform(-30, 30, shape)
-    return np.asarray(pixels.round(), dtype=np.float32)
+    noise = np.random.default_rng(1).uniform(-30, 30, (3, height, width))
+    return np.asarray(
+        (128 + 90 * np.stack(waves) + noise).round().transpose(1, 2, 0), np.uint8, order="C"
+    )
 
 
 def _fill_flat_parameters(module: nn.Module) -> None:
@@ -111,3 +118,14 @@ WIDER = [
 ]
 
 WORKLOADS = {workload.name: workload for workload in STANDARD + WIDER}
+
+
+def find_workload(name: str) -> Workload:
+    """Any workload's name may end in a batch size, as in "vit-b16-x8"."""
+    base, _, batch = name.rpartition("-x")
+    if name in WORKLOADS:
+        return WORKLOADS[name]
+    if base not in WORKLOADS or not batch.isdigit() or WORKLOADS[base].pictures:
+        raise SystemExit(f"no workload {name}; there are {', '.join(WORKLOADS)}")
+    shapes = {key: (int(batch), *shape[1:]) for key, shape in WORKLOADS[base].shapes.items()}
+    return replace(WORKLOADS[base], name=name, shapes=shapes)

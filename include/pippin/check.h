@@ -3,7 +3,9 @@
 #include <string>
 #include <vector>
 
-#include "pippin/model.h"
+#include "pippin/description.h"
+#include "pippin/feature.h"
+#include "pippin/options.h"
 
 namespace pippin {
 
@@ -68,11 +70,11 @@ struct CheckOptions {
 /// Runs a model step by step on each usable device beside the reference loops, and names each layer
 /// that goes wrong. Inputs that are left out are seeded. It also takes a model that `load` refuses
 /// for a custom layer's GPU code.
-PIPPIN_API Report check(const std::filesystem::path& path, const Options& options = {},
+PIPPIN_API Report check(const std::string& path, const Options& options = {},
                         const Features& inputs = {}, const CheckOptions& extras = {});
 
-/// `given`, and seeded values for the required inputs that it lacks: pixels, floats from 0 to 1, and
-/// integers that are 0 or 1.
+/// `given`, and seeded values for the required inputs that it lacks: pixels, floats from 0 to 1,
+/// and integers that are 0 or 1.
 PIPPIN_API Features with_seeded_inputs(const ModelDescription& model, Features given = {},
                                        const Shapes& shapes = {}, uint64_t seed = 0);
 

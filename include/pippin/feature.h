@@ -62,4 +62,7 @@ struct Dictionary {
 using Feature = std::variant<Array, Image, int64_t, double, std::string, Dictionary, Sequence>;
 using Features = std::map<std::string, Feature, std::less<>>;
 
+/// Shapes by input name; a picture's is (height, width).
+using Shapes = std::map<std::string, Shape, std::less<>>;
+
 }  // namespace pippin

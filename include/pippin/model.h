@@ -5,6 +5,7 @@
 #include <functional>
 #include <memory>
 
+#include "pippin/check.h"
 #include "pippin/description.h"
 #include "pippin/feature.h"
 #include "pippin/options.h"
@@ -17,9 +18,6 @@ namespace runtime {
 class LoadedModel;
 class SessionCore;
 }  // namespace runtime
-
-/// Shapes by input name; a picture's is (height, width).
-using Shapes = std::map<std::string, Shape, std::less<>>;
 
 /// The optional extras of one prediction.
 struct PredictOptions {
@@ -96,6 +94,13 @@ class PIPPIN_API Model {
 
   /// A prediction for each row, spread over the cores. Columns that are no input are ignored.
   Table predict_table(const Table& inputs, const PredictOptions& options = {}) const;
+
+  /// As `pippin::check` with this model's options. It reads the model's file again, as does
+  /// `fetch`.
+  Report check(const Features& inputs = {}, const CheckOptions& extras = {}) const;
+
+  /// Inner tensors, by their own names or their layers', as float32 or int32 arrays.
+  Features fetch(const Features& inputs, const std::vector<std::string>& names) const;
 
   Session session() const;
   State make_state() const;

@@ -20,6 +20,9 @@ PIPPIN_API Precision parse_precision(std::string_view text);
 /// As in "96.0 MB".
 PIPPIN_API std::string format_bytes(int64_t bytes);
 
+/// As in "12.3 ms".
+PIPPIN_API std::string format_seconds(double seconds);
+
 /// What a feature holds, as in "float32 array (1, 3, 16..64)" or "RGB picture 480x640".
 PIPPIN_API std::string describe(const FeatureDescription& feature);
 

@@ -1,6 +1,8 @@
 """Run Core ML models on Linux CPUs and GPUs."""
 
 from . import _native, coremltools
+from .checking import Comparison, Finding, Report
+from .custom import CustomLayer, GpuArray, load_plugin
 from .description import (
     DeviceDescription,
     FeatureDescription,
@@ -19,7 +21,7 @@ from .errors import (
     UnsupportedError,
 )
 from .graph_builder import GraphBuilder, Value
-from .loading import inspect, load
+from .loading import check, inspect, load
 from .model import Model, Session, State
 from .options import devices
 from .picture import Picture
@@ -29,11 +31,15 @@ __version__ = _native.version
 
 __all__ = [
     "Cancelled",
+    "Comparison",
+    "CustomLayer",
     "DeviceDescription",
     "DeviceError",
     "Error",
     "FeatureDescription",
     "FeatureNameError",
+    "Finding",
+    "GpuArray",
     "GraphBuilder",
     "InputError",
     "Inspection",
@@ -44,13 +50,16 @@ __all__ = [
     "ModelError",
     "Picture",
     "Plan",
+    "Report",
     "Session",
     "State",
     "Step",
     "UnsupportedError",
     "Value",
+    "check",
     "coremltools",
     "devices",
     "inspect",
     "load",
+    "load_plugin",
 ]

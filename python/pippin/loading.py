@@ -6,9 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from . import _native
+from .checking import Report
+from .custom import CustomLayers
 from .description import Inspection
 from .errors import Error
-from .model import Model
+from .model import Features, Model
 from .options import ComputeUnits, Options, Precision
 
 Files = dict[str, bytes]
@@ -22,6 +24,7 @@ def load(
     precision: Precision = "full",
     memory_budget: int | float | str | None = None,
     threads: int | None = None,
+    custom_layers: CustomLayers | None = None,
     gpu: str | None = None,
     pins: Mapping[str, ComputeUnits] | None = None,
     function_name: str | None = None,
@@ -33,6 +36,7 @@ def load(
         precision: "full" never computes in less than the model declares; "fast" may.
         memory_budget: Bytes, a size such as "96MB", or "min". Default: what is free.
         threads: Default: the cores that this process may use.
+        custom_layers: By class name: an expression, a function or a `CustomLayer`.
         gpu: An id from `devices()`. Default: the first usable GPU.
         pins: Devices for single layers, by name or kind.
         function_name: Which function of a multifunction model.
@@ -45,6 +49,7 @@ def load(
         precision=precision,
         memory_budget=memory_budget,
         threads=threads,
+        custom_layers=custom_layers,
         gpu=gpu,
         pins=pins,
         function_name=function_name,
@@ -63,10 +68,32 @@ def load(
     return Model(native, reduce)
 
 
-def inspect(path: str | os.PathLike[str], *, function_name: str | None = None) -> Inspection:
+def inspect(
+    path: str | os.PathLike[str],
+    *,
+    custom_layers: CustomLayers | None = None,
+    function_name: str | None = None,
+) -> Inspection:
     """Describes a model without planning it, also one that can't run."""
-    options = Options(function_name=function_name)
+    options = Options(custom_layers=custom_layers, function_name=function_name)
     return Inspection(*_native.inspect(Path(os.path.expanduser(path)), options.native()))
+
+
+def check(
+    path: str | os.PathLike[str],
+    inputs: Features | None = None,
+    *,
+    expect: Features | None = None,
+    tolerance: float | None = None,
+    seed: int = 0,
+    **options: Any,
+) -> Report:
+    """`Model.check` with the options of `load`, also for a model that `load` refuses."""
+    file = Path(os.path.expanduser(path))
+    native = Options(**options).native()
+    return Report.parse(
+        *_native.check_file(file, native, inputs or {}, expect or {}, tolerance, seed)
+    )
 
 
 def _stamps(source: Path) -> dict[Path, tuple[int, int]]:

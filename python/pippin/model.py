@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import _native, _table
+from .checking import Report
 from .description import ModelDescription
 from .plan import Plan
 
@@ -128,6 +129,28 @@ class Model:
     def plan_for(self, inputs: Features) -> Plan:
         """What a prediction of these inputs does."""
         return self._native.plan_for(inputs)
+
+    def check(
+        self,
+        inputs: Features | None = None,
+        *,
+        expect: Features | None = None,
+        tolerance: float | None = None,
+        seed: int = 0,
+    ) -> Report:
+        """Runs each step on each usable device beside the reference, and names what goes wrong.
+
+        Args:
+            inputs: Those that are left out are seeded.
+            expect: Your own reference for some outputs.
+            tolerance: The error allowed against `expect`, as a share of its largest magnitude.
+        """
+        texts = _native.check_model(self._native, inputs or {}, expect or {}, tolerance, seed)
+        return Report.parse(*texts)
+
+    def fetch(self, inputs: Features, names: str | Sequence[str]) -> dict[str, Any]:
+        """Inner tensors, by their own names or their layers'."""
+        return _native.fetch(self._native, inputs, [names] if isinstance(names, str) else [*names])
 
     @overload
     def predict(

@@ -16,12 +16,6 @@ namespace {
 using namespace nb::literals;
 using Clock = std::chrono::steady_clock;
 
-template <class F>
-auto without_gil(const F& work) {
-  const nb::gil_scoped_release released;
-  return work();
-}
-
 // The extras of one call. Now and then it lets Python see Ctrl-C and tells the user's callback.
 class Extras {
  public:

@@ -46,4 +46,6 @@ NB_MODULE(_native, module) {
   bind_options(module);
   bind_model(module);
   bind_graph_builder(module);
+  bind_custom_layers(module);
+  bind_check(module);
 }

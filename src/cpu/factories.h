@@ -18,6 +18,7 @@ KernelPointer make_reduce(const Site& site);
 KernelPointer make_pad(const Site& site);
 KernelPointer make_concat(const Site& site);
 KernelPointer make_shuffle(const Site& site);
+KernelPointer make_custom(const Site& site);
 
 /// A kernel's time for its whole output, with its weights coming from main memory.
 double whole_cycles(const Kernel& kernel, const Site& site);

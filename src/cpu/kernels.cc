@@ -19,7 +19,7 @@ constexpr Entry kKernels[] = {
     {"pad", make_pad},          {"pointwise", make_pointwise},
     {"pool", make_pool},        {"reduce", make_reduce},
     {"resize", make_resize},    {"shuffle", make_shuffle},
-    {"softmax", make_softmax},
+    {"softmax", make_softmax},  {"custom", make_custom},
 };
 
 }  // namespace

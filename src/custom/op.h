@@ -14,6 +14,9 @@ using graph::Type;
 struct Custom final : graph::Op {
   PIPPIN_PRIMITIVE("custom");
 
+  // Folding would run the user's code unchecked, and only once.
+  bool folds() const override { return false; }
+
   CustomLayer code;
   LayerInfo layer;
   int data_inputs = 0;  ///< How many inputs are not weights.

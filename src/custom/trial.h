@@ -31,7 +31,13 @@ std::optional<Finding> find_fault(const Custom& op, const TrialRunner& run,
                                   std::span<const Tensor> expected);
 
 /// Tries code for another device against the CPU code, on two sets of seeded data and the layer's
-/// weights. Throws `DeviceError` with the finding if they differ.
+/// weights.
+std::optional<Finding> find_disagreement(const Custom& op, const TrialRunner& run,
+                                         const std::string& device,
+                                         std::span<const Type> data_inputs,
+                                         std::span<const Tensor> weights);
+
+/// Throws `DeviceError` with what `find_disagreement` finds.
 void require_agreement(const Custom& op, const TrialRunner& run, const std::string& device,
                        std::span<const Type> data_inputs, std::span<const Tensor> weights);
 

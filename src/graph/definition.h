@@ -7,7 +7,16 @@
 #include "pippin/description.h"
 #include "pippin/feature.h"
 
+namespace pippin {
+struct Options;
+namespace plan {
+class Program;
+}
+}  // namespace pippin
+
 namespace pippin::graph {
+
+class WeightStore;
 
 /// What one lowering is for.
 struct Specialization {
@@ -41,6 +50,9 @@ struct Network {
   /// If set, rounds sizes along ranged axes up to those of a bucket, in place and without
   /// allocating. The graph for a bucket serves all its sizes, through `Port::Role::extent`.
   std::function<void(Specialization&)> round_to_bucket;
+
+  /// If set, stands in for `plan::compile`: that is how `check` sees each graph with its inputs.
+  std::function<std::unique_ptr<plan::Program>(Graph, const Options&, WeightStore&)> compile;
 };
 
 /// One step of a model, from named features to named features.

@@ -102,7 +102,7 @@ CompiledNetwork::CompiledNetwork(const graph::Stage& stage, graph::Specializatio
   Options rest = options;
   if (rest.memory_budget > 0)
     *rest.memory_budget -= std::min(staged_bytes, *rest.memory_budget - 1);
-  program = plan::compile(std::move(graph), rest, weights);
+  program = (network.compile ? network.compile : plan::compile)(std::move(graph), rest, weights);
 }
 
 int64_t CompiledNetwork::workspace_bytes() const {

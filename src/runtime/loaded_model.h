@@ -28,6 +28,15 @@ struct WiredStage {
   }
 };
 
+/// How to make a model anew, which `check` does, since a plan keeps neither graphs nor constants.
+struct Origin {
+  std::function<graph::Definition()> read;
+  Options options;
+};
+
+/// Reads the file again, and throws if that has changed since now.
+Origin origin_of(const std::filesystem::path& path, const Options& options);
+
 /// What all the copies of a `Model` and its sessions share.
 class LoadedModel {
  public:
@@ -53,6 +62,8 @@ class LoadedModel {
 
   /// Lends one of the runners that calls without a session share.
   void with_runner(FunctionRef<void(Runner&)> use);
+
+  Origin origin;
 
  private:
   void wire_stages(const Options& options);

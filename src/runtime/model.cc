@@ -46,7 +46,9 @@ State Model::make_state() const {
 Model load(const std::filesystem::path& path, const Options& options) {
   graph::Definition definition = coreml::read(path, options);
   try {
-    return Model(std::make_shared<runtime::LoadedModel>(std::move(definition), options));
+    auto model = std::make_shared<runtime::LoadedModel>(std::move(definition), options);
+    model->origin = runtime::origin_of(path, options);
+    return Model(std::move(model));
   } catch (const UnsupportedError& error) {
     fail<UnsupportedError>("{}: {}", path.string(), error.what());
   } catch (const ModelError& error) {

@@ -11,11 +11,6 @@ namespace {
 
 std::string_view name_of(Device device) { return device == Device::gpu ? "gpu" : "cpu"; }
 
-std::string format_seconds(double seconds) {
-  if (seconds < 1e-3) return fmt::format("{:.1f} us", seconds * 1e6);
-  return seconds < 1 ? fmt::format("{:.1f} ms", seconds * 1e3) : fmt::format("{:.2f} s", seconds);
-}
-
 double estimated_seconds(const Plan& plan) {
   double total = 0;
   for (const Step& step : plan.steps) total += step.estimated_seconds;
@@ -23,6 +18,11 @@ double estimated_seconds(const Plan& plan) {
 }
 
 }  // namespace
+
+std::string format_seconds(double seconds) {
+  if (seconds < 1e-3) return fmt::format("{:.1f} us", seconds * 1e6);
+  return seconds < 1 ? fmt::format("{:.2f} ms", seconds * 1e3) : fmt::format("{:.2f} s", seconds);
+}
 
 std::string Plan::to_string() const {
   std::string text =

@@ -3,6 +3,7 @@
 import itertools
 import logging
 import os
+import subprocess
 from pathlib import Path
 
 import pippin
@@ -58,3 +59,22 @@ def load_model(save_model):
     return lambda model, convert=None, **options: pippin.load(
         save_model(model, **(convert or {})), **options
     )
+
+
+@pytest.fixture(scope="session")
+def pippin_path():
+    """The command that was built beside the module under test."""
+    return Path(pippin._native.__file__).parents[2] / "cli" / "pippin"
+
+
+@pytest.fixture
+def cli(pippin_path, tmp_path):
+    """Runs the command in the test's own folder, and asserts its exit status."""
+
+    def run(*words, status=0, **options):
+        command = [pippin_path, *map(str, words)]
+        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, **options)
+        assert done.returncode == status, done.stdout + done.stderr
+        return done
+
+    return run
