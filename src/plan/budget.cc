@@ -1,5 +1,6 @@
 #include "plan/budget.h"
 
+#include "base/arithmetic.h"
 #include "base/fail.h"
 #include "base/resources.h"
 #include "cpu/machine.h"
@@ -29,7 +30,7 @@ class Planner {
 
   Schedule fastest() {
     Scheduler scheduler(flow({}), {}, {threads_, kAmpleWorkspace, kAmpleOverwriting, kWaves});
-    scheduler.fuse();
+    scheduler.fuse(false);
     Schedule schedule = scheduler.finish();
     max_cycles_ = schedule.cycles * threads_ * kMaxSlowdown;
     return schedule;
@@ -85,7 +86,7 @@ class Planner {
   // The first schedule that fits, else the leanest on the way.
   Schedule shed_until(int64_t budget, const Thrift& thrift, const Limits& limits) {
     Scheduler scheduler(flow(thrift), thrift, limits);
-    scheduler.fuse();
+    scheduler.fuse(true);
     Scheduler leanest = scheduler;
     int64_t least = INT64_MAX;
     for (int64_t work = 0; work < kMaxShedWork; work += std::ssize(graph_.nodes) + 1) {
@@ -108,6 +109,13 @@ class Planner {
   double max_cycles_ = 0;
   std::map<std::tuple<Thrift::Weights, bool, bool>, std::shared_ptr<Dataflow>> flows_;
 };
+
+// To the digits that are printed, so that the figure in the message is a budget that works.
+int64_t rounded_up(int64_t bytes) {
+  int64_t unit = 1;
+  while (bytes >= 1000 * unit) unit *= 1000;
+  return round_up(bytes, std::max<int64_t>(unit / 10, 1));
+}
 
 std::string what_sets(const Schedule& schedule) {
   const Pass* pass = schedule.fullest_pass();
@@ -138,7 +146,7 @@ Budgeted schedule_within_budget(const graph::Graph& graph, const Options& option
   if (result.budget == kSmallestBudget) result.budget = smallest;
   require<MemoryError>(smallest <= result.budget,
                        "the model doesn't fit in {}: the smallest budget is {} ({} bytes); {}",
-                       format_bytes(result.budget), format_bytes(smallest), smallest,
+                       format_bytes(result.budget), format_bytes(rounded_up(smallest)), smallest,
                        what_sets(result.schedule));
   if (result.budget > smallest)
     result.schedule = planner.fastest_within(result.budget, std::move(result.schedule));

@@ -100,7 +100,7 @@ void Scheduler::commit(Change change) {
   }
 }
 
-void Scheduler::fuse() {
+void Scheduler::fuse(bool frugal) {
   // Smaller tensors stay in cache from step to step anyway.
   const int64_t worthwhile = std::min(cpu::private_cache_bytes() / 2, limits_.workspace_bytes);
   std::vector<int> candidates;
@@ -112,7 +112,7 @@ void Scheduler::fuse() {
     const std::vector<int> steps = steps_that_read(id);
     const Tensor& tensor = flow_->tensors[id];
     const int64_t freed = tensor.bytes() / (tensor.narrowing != kNone ? 2 : 1);
-    if (steps.size() > 1 && held_longer(id, steps.back()) > freed * 9 / 8) continue;
+    if (steps.size() > (frugal ? 0 : 1) && held_longer(id, steps.back()) > freed * 9 / 8) continue;
     std::optional<Change> change = try_giving_up(id, steps);
     const int64_t saved = steps.size() == 1 && flow_->jobs[tensor.producer].moments == kNone
                               ? std::max<int64_t>(freed - limits_.workspace_bytes, 0)
@@ -134,7 +134,7 @@ bool Scheduler::shed() {
   const auto fullest = std::ranges::max_element(memory.live_bytes);
   const auto step = fullest - memory.live_bytes.begin();
   std::optional<Change> best;
-  double best_price = HUGE_VAL;
+  std::pair best_price(true, HUGE_VAL);
   for (size_t i = 0; i < memory.leases.size(); ++i) {
     const Lease& lease = memory.leases[i];
     if (memory.tensors[i] == kNone || lease.first > step || lease.last < step ||
@@ -154,8 +154,11 @@ bool Scheduler::shed() {
     }
     const int64_t freed =
         lease.bytes - growth - (steps.empty() ? 0 : held_longer(id, steps.back()));
-    if (freed * 5 < lease.bytes) continue;
-    const double price = (change->new_cycles - change->old_cycles) / static_cast<double>(freed);
+    if (freed * 8 < -lease.bytes) continue;
+    // A tensor made from one as large frees nothing yet, but lets that one go next.
+    const bool frees = freed * 5 >= lease.bytes;
+    const double added = change->new_cycles - change->old_cycles;
+    const std::pair price(!frees, added / static_cast<double>(frees ? freed : lease.bytes));
     if (price < best_price) {
       best_price = price;
       best = std::move(change);

@@ -15,7 +15,8 @@ class Scheduler {
   Scheduler(std::shared_ptr<Dataflow> flow, const Thrift& thrift, const Limits& limits);
 
   /// Gives up each tensor that costs no time to give up.
-  void fuse();
+  /// If `frugal`, not one whose sources are larger and would be held in its place.
+  void fuse(bool frugal);
 
   /// Gives up a tensor that is held when most memory is in use: the one that costs the least time
   /// for its size. Returns false if none would help.
