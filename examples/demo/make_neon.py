@@ -45,10 +45,11 @@ def save_neon(path: Path) -> None:
         glow = mb.conv(x=edges, weight=blur, groups=3, pad_type="same", name="glow")
         return mb.add(x=edges, y=glow, name="neon")
 
+    program = mb.program([mb.TensorSpec(shape)], opset_version=ct.target.iOS16)(neon)
+    program.functions["main"].set_output_types([ct.ImageType("neon")])
     ct.convert(
-        mb.program(input_specs=[mb.TensorSpec(shape)], opset_version=ct.target.iOS16)(neon),
+        program,
         inputs=[ct.ImageType("picture", shape)],
-        outputs=[ct.ImageType("neon")],
         compute_precision=ct.precision.FLOAT32,
         minimum_deployment_target=ct.target.iOS16,
         skip_model_load=True,
