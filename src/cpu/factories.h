@@ -19,6 +19,12 @@ KernelPointer make_pad(const Site& site);
 KernelPointer make_concat(const Site& site);
 KernelPointer make_shuffle(const Site& site);
 KernelPointer make_custom(const Site& site);
+KernelPointer make_gather(const Site& site);
+KernelPointer make_scatter(const Site& site);
+KernelPointer make_sort(const Site& site);
+KernelPointer make_scan(const Site& site);
+KernelPointer make_random(const Site& site);
+KernelPointer make_suppress(const Site& site);
 
 /// A kernel's time for its whole output, with its weights coming from main memory.
 double whole_cycles(const Kernel& kernel, const Site& site);

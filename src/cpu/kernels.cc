@@ -13,13 +13,16 @@ struct Entry {
 // Reshape, slice and transpose are strides, and moments ride on another kernel: see src/plan.
 constexpr Entry kKernels[] = {
     // NOLINT(*-avoid-c-arrays): rows are added without a count.
-    {"concat", make_concat},    {"conv", make_depthwise_conv},
-    {"conv", make_direct_conv}, {"conv", make_winograd_conv},
-    {"matmul", make_matmul},    {"normalize", make_normalize},
-    {"pad", make_pad},          {"pointwise", make_pointwise},
-    {"pool", make_pool},        {"reduce", make_reduce},
-    {"resize", make_resize},    {"shuffle", make_shuffle},
-    {"softmax", make_softmax},  {"custom", make_custom},
+    {"concat", make_concat},     {"conv", make_depthwise_conv},
+    {"conv", make_direct_conv},  {"conv", make_winograd_conv},
+    {"matmul", make_matmul},     {"normalize", make_normalize},
+    {"pad", make_pad},           {"pointwise", make_pointwise},
+    {"pool", make_pool},         {"reduce", make_reduce},
+    {"resize", make_resize},     {"shuffle", make_shuffle},
+    {"softmax", make_softmax},   {"gather", make_gather},
+    {"scatter", make_scatter},   {"sort", make_sort},
+    {"scan", make_scan},         {"random", make_random},
+    {"suppress", make_suppress}, {"custom", make_custom},
 };
 
 }  // namespace

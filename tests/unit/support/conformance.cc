@@ -4,8 +4,10 @@
 #include <cmath>
 #include <numeric>
 
-#include "ops/build.h"
+#include "ops/build_boxes.h"
+#include "ops/build_indexing.h"
 #include "ops/moments.h"
+#include "ops/random.h"
 #include "ops/resize.h"
 #include "ops/shuffle.h"
 
@@ -248,6 +250,62 @@ ValueId moments(RandomBuilder& b, unsigned /*seed*/) {
   return b.add(ops::Moments{}, {picture(b, channels(b))});
 }
 
+// Floats or integers of any shape, in memory that is often strided, and one of their axes.
+std::pair<ValueId, int> with_axis(RandomBuilder& b) {
+  const Shape shape = any_shape(b);
+  const ValueId x = b.chance(0.3) ? b.integers(shape) : b.floats(shape);
+  return {ops::move_axis(b, x, 0, b.chance(0.5) ? 0 : -1),
+          static_cast<int>(b.between(0, shape.rank() - 1))};
+}
+
+Shape resized(Shape shape, int axis, int64_t size) {
+  shape[axis] = size;
+  return shape;
+}
+
+ValueId gather(RandomBuilder& b, unsigned seed) {
+  const auto [x, axis] = with_axis(b);
+  const int64_t count = b.between(1, 40);
+  if (seed % 2 == 0) return ops::gather(b, x, b.integers({count}), axis);
+  return ops::gather_along_axis(b, x, b.integers(resized(b.shape(x), axis, count)), axis);
+}
+
+ValueId scatter(RandomBuilder& b, unsigned seed) {
+  const auto [x, axis] = with_axis(b);
+  const auto mode = static_cast<ops::Scatter::Mode>(seed % 7);
+  const Shape shape = resized(b.shape(x), axis, b.between(1, 6));
+  const ValueId updates =
+      ops::add(b, is_integer(b.type(x).dtype) ? b.integers(shape) : b.floats(shape), 2.0);
+  if (seed % 2 == 0) return ops::scatter(b, mode, x, b.integers({shape[axis]}), updates, axis);
+  return ops::scatter_along_axis(b, mode, x, b.integers(shape), updates, axis);
+}
+
+ValueId sort(RandomBuilder& b, unsigned seed) {
+  const auto [x, axis] = with_axis(b);
+  return ops::argsort(b, x, axis, seed % 2 == 0,
+                      b.chance(0.3) ? 1 : b.between(1, b.shape(x)[axis]));
+}
+
+ValueId scan(RandomBuilder& b, unsigned seed) {
+  const auto [x, axis] = with_axis(b);
+  return ops::cumsum(b, x, axis, seed % 2 == 0, seed % 3 == 0);
+}
+
+ValueId random(RandomBuilder& b, unsigned seed) {
+  ops::Random op;
+  op.shape = any_shape(b, 0);
+  op.stream = seed;
+  return b.add(op, {b.integers({1})});
+}
+
+ValueId suppress(RandomBuilder& b, unsigned seed) {
+  const int64_t batch = b.between(1, 3);
+  const int64_t count = b.between(1, 150);
+  return ops::non_maximum_suppression(b, {b.floats({batch, count, 4}), b.floats({batch, count, 3}),
+                                          0.1, 0.2, b.between(1, 60), seed % 2 == 0})
+      .indices;
+}
+
 constexpr std::array kFamilies{
     Family{"any_conv", any_conv},
     Family{"square_conv", square_conv},
@@ -265,6 +323,12 @@ constexpr std::array kFamilies{
     Family{"softmax", softmax},
     Family{"normalize", normalize},
     Family{"moments", moments},
+    Family{"gather", gather},
+    Family{"scatter", scatter},
+    Family{"sort", sort},
+    Family{"scan", scan},
+    Family{"random", random},
+    Family{"suppress", suppress},
 };
 
 }  // namespace
