@@ -54,9 +54,14 @@ ValueId sample_at(Builder& b, ValueId x, ValueId rows, ValueId columns,
     const ValueId inside = expand_dims(b, mul(b, down.inside, across.inside), {pictures ? 0 : 1});
     return call(b, Function::select, {inside, values, border.value});
   };
-  rows = folded_in(b, cast(b, rows, DType::float32), shape[2], border.mode);
-  columns = folded_in(b, cast(b, columns, DType::float32), shape[3], border.mode);
-  if (!linear) return pixel(call(b, Function::round, {rows}), call(b, Function::round, {columns}));
+  const auto folded = [&](ValueId position, int64_t size) {
+    position = cast(b, position, DType::float32);
+    return folded_in(b, linear ? position : call(b, Function::round, {position}), size,
+                     border.mode);
+  };
+  rows = folded(rows, shape[2]);
+  columns = folded(columns, shape[3]);
+  if (!linear) return pixel(rows, columns);
   const auto blend = [&](ValueId position, FunctionRef<ValueId(ValueId)> at) {
     const ValueId first = call(b, Function::floor, {position});
     const ValueId weight = expand_dims(b, sub(b, position, first), {pictures ? 0 : 1});

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..description import FeatureDescription
+from ..errors import InputError
 from ..loading import inspect, load
 from ..model import Model, State
 from ..options import devices
@@ -142,7 +143,13 @@ class _MLModelProxy:
 
     def predict(self, data: dict[str, Any], state: _StateProxy | None = None) -> dict[str, Any]:
         start = time.perf_counter_ns()
-        result = self._model.predict(data, state=None if state is None else state.state)
+        try:
+            result = self._model.predict(data, state=None if state is None else state.state)
+        except InputError as error:
+            if self._model.description.kind == "mlProgram":
+                # Callers know a failed prediction by these words of Core ML's.
+                error.args = (f"Unable to compute the prediction using ML Program: {error}",)
+            raise
         return self._finish([result], start)[0]
 
     def batchPredict(self, data: list[dict[str, Any]]) -> list[dict[str, Any]]:

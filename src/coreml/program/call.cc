@@ -6,13 +6,24 @@
 
 namespace pippin::coreml::program {
 
+const std::vector<RuleGroup>& rule_groups() {
+  static const std::vector<RuleGroup> groups{{"elementwise", elementwise_rules()},
+                                             {"layers and reductions", layer_rules()},
+                                             {"recurrent", recurrent_rules()},
+                                             {"layout and sources", layout_rules()},
+                                             {"slicing", slicing_rules()},
+                                             {"indexing", indexing_rules()},
+                                             {"resizing", resizing_rules()},
+                                             {"compressed weights", compression_rules()},
+                                             {"control, lists and state", control_rules()}};
+  return groups;
+}
+
 const Rule* find_rule(std::string_view type) {
   static const auto table = [] {
     std::unordered_map<std::string_view, Rule> rules;
-    for (const auto group :
-         {compression_rules, control_rules, elementwise_rules, indexing_rules, layer_rules,
-          layout_rules, recurrent_rules, resizing_rules, slicing_rules}) {
-      for (const Rule& rule : group()) rules.emplace(rule.type, rule);
+    for (const RuleGroup& group : rule_groups()) {
+      for (const Rule& rule : group.rules) rules.emplace(rule.type, rule);
     }
     return rules;
   }();

@@ -113,6 +113,13 @@ std::vector<Rule> recurrent_rules();
 std::vector<Rule> resizing_rules();
 std::vector<Rule> slicing_rules();
 
+struct RuleGroup {
+  std::string_view name;
+  std::vector<Rule> rules;
+};
+
+const std::vector<RuleGroup>& rule_groups();
+
 /// Null for an operation that pippin doesn't know.
 const Rule* find_rule(std::string_view type);
 

@@ -30,6 +30,14 @@ Values joined(Call& c, ValueId id) {
   return {result};
 }
 
+Values concatenate(Call& c) {
+  std::vector<ValueId> parts = c.tensors("values");
+  for (ValueId& part : parts) {
+    if (c.b.shape(part).rank() == 0) part = reshape(c.b, part, {1});
+  }
+  return joined(c, concat(c.b, parts, c.integer("axis"), c.flag("interleave")));
+}
+
 ValueId shape_of(Call& c) {
   const Shape shape = c.shape();
   const ValueId largest = integers(c.b, {shape.begin(), shape.end()});
@@ -201,11 +209,7 @@ ValueId categorical(Call& c) {
 std::vector<Rule> layout_rules() {
   return {
       {"batch_to_space", batch_to_space},
-      {"concat",
-       [](Call& c) {
-         return joined(c,
-                       concat(c.b, c.tensors("values"), c.integer("axis"), c.flag("interleave")));
-       }},
+      {"concat", concatenate},
       {"crop", crop_picture},
       {"depth_to_space", [](Call& c) { return shuffle(c, "block_size", true, false); }},
       {"expand_dims", [](Call& c) { return expand_dims(c.b, c.tensor(), c.ints("axes")); }},

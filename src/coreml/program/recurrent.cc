@@ -38,16 +38,19 @@ Recurrence recurrence_of(Call& c, std::string_view activation, const std::string
   return layer;
 }
 
+// A one-way layer gives its steps in the order that it took them.
 Values outputs_of(Call& c, const Recurred& result) {
-  return {c.flag("output_sequence") ? result.sequence : expand_dims(c.b, result.hidden, {0}),
-          result.hidden, result.cell};
+  ValueId steps =
+      c.flag("output_sequence") ? result.sequence : expand_dims(c.b, result.hidden, {0});
+  if (c.text("direction", "forward") == "reverse") steps = reverse(c.b, steps, {0});
+  return {steps, result.hidden, result.cell};
 }
 
 Values gated(Call& c) {
   Recurrence layer = recurrence_of(c, "activation");
   if (c.flag("reset_after"))
     layer.hidden_bias = std::exchange(layer.bias, c.optional_tensor("input_bias"));
-  return outputs_of(c, gru(c.b, layer));
+  return outputs_of(c, gru(c.b, layer, !c.flag("reset_after")));
 }
 
 Values long_short_term(Call& c) {
