@@ -18,3 +18,5 @@ foreach(folder ${folders})
   target_link_libraries(${folder}_test PRIVATE test_support GTest::gtest_main)
   add_test(NAME ${folder} COMMAND ${folder}_test)
 endforeach()
+set_source_files_properties(unit/program/operations_doc_test.cc PROPERTIES
+                            COMPILE_DEFINITIONS PIPPIN_SOURCE_DIR="${PROJECT_SOURCE_DIR}")

@@ -1,0 +1,94 @@
+"""The pytest plug-in of run.py: it picks a worker's cases and records how each ends."""
+
+import collections
+import gc
+import json
+import os
+import random
+import sys
+import zlib
+from pathlib import Path
+
+import numpy as np
+import pytest
+from run import read_results
+
+JOB = json.loads(os.environ["PIPPIN_APPLE_JOB"])
+RESULTS = Path(JOB["results"])
+CASE = pytest.StashKey()
+COMPARED = pytest.StashKey()
+
+
+def record(item, outcome, cause="", predictions=0):
+    line = {
+        "case": item.stash[CASE],
+        "outcome": outcome,
+        "cause": cause,
+        "predictions": predictions,
+    }
+    with RESULTS.open("a") as file:
+        file.write(json.dumps(line) + "\n")
+
+
+def pytest_sessionstart():
+    # Some tests draw their parameters when they are collected.
+    np.random.seed(0)
+    random.seed(0)
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    tests = collections.defaultdict(list)
+    for item in items:
+        path = item.path.as_posix().rpartition("/coremltools/")[2].rpartition("tests/")[2]
+        test = f"{path}::{getattr(item.cls, '__name__', '')}::{item.originalname}"
+        # Names with parameters can hold addresses, which differ from run to run.
+        item.stash[CASE] = f"{test}#{len(tests[test])}"
+        tests[test].append(item)
+    chosen = []
+    for test, cases in tests.items():
+        count = min(JOB["sample"] or len(cases), len(cases))
+        chosen += random.Random(f"{JOB['seed']} {test}").sample(cases, count)
+    done = read_results(RESULTS)
+    shard, shards = JOB["shard"]
+    items[:] = [item for item in chosen[shard::shards] if item.stash[CASE] not in done]
+    # coremltools collects garbage in each conversion, which would walk all the cases every time.
+    gc.freeze()
+
+
+def pytest_runtest_setup(item):
+    seed = zlib.crc32(item.stash[CASE].encode())
+    np.random.seed(seed)
+    random.seed(seed)
+    if "torch" in sys.modules:
+        sys.modules["torch"].manual_seed(seed)
+    record(item, "failed", "the process died")
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport(item, call):
+    report = yield
+    if call.when == "call" or not report.passed:
+        predictions = dict(item.user_properties).get("pippin_predictions", 0)
+        outcome, cause = report.outcome, ""
+        if call.excinfo:
+            cause = " ".join(call.excinfo.exconly().split())[:600]
+        if report.passed and not predictions and COMPARED in item.stash:
+            outcome, cause = "failed", "it compares outputs on a Mac, but predicted nothing"
+        record(item, outcome, cause and f"{cause} [{item.name[:600]}]", predictions)
+    return report
+
+
+@pytest.fixture(autouse=True)
+def note_comparisons(request, monkeypatch):
+    """Off a Mac `compare_backend` returns silently, so a case that reaches it must predict."""
+    helpers = sys.modules.get("coremltools.converters.mil.mil.ops.tests.testing_utils")
+    if helpers is None:
+        return
+    compare = helpers.compare_backend
+
+    def noted(*arguments, **options):
+        request.node.stash[COMPARED] = True
+        return compare(*arguments, **options)
+
+    monkeypatch.setattr(helpers, "compare_backend", noted)
