@@ -27,16 +27,21 @@ graph::Stage stage_of(std::string name, const ModelDescription& description) {
           .probability_output = description.probability_output};
 }
 
-/// A body that says, when it is lowered, why it can't run.
-graph::Network refusal(std::string reason) {
-  return {.lower = [reason = std::move(reason)](const graph::Specialization&) -> graph::Graph {
-    throw UnsupportedError(reason);
-  }};
+graph::Network refusal(const graph::Stage& stage, std::string_view kind, std::string_view reason) {
+  return {.refusal = fmt::format("stage '{}' ({}): {}", stage.name, kind, reason)};
 }
 
 /// The field that holds the model proper. Says what the file is if it has none.
 Field body_of(const Message& model) {
-  const auto body = model.one_of(200, UINT32_MAX);
+  // Writers put the version first, so that is worth saying of a file that doesn't parse.
+  const bool begins_rightly = model.bytes().starts_with('\x08');
+  std::optional<Field> body;
+  try {
+    body = model.one_of(200, UINT32_MAX);
+  } catch (const ModelError&) {
+    require(begins_rightly, "it is not a Core ML model");
+    throw;
+  }
   if (body) return *body;
   // ONNX keeps its graph in field 7, which Core ML doesn't use.
   require(!model.has(7), "it is an ONNX model, not a Core ML model");
@@ -155,11 +160,12 @@ class Reader {
 
   void set_body(const ModelKind& kind, const Message& body, graph::Stage& stage) const {
     if (kind.family == Family::classic) {
+      if (kind.read == read_suppression) declare_thresholds(body, stage);
       stage.body = kind.read(body, stage);
     } else if (kind.family == Family::custom) {
       stage.body = read_custom_model(body, stage, options_);
     } else {
-      stage.body = refusal(fmt::format("stage '{}' ({}): {}", stage.name, kind.name, kind.refusal));
+      stage.body = refusal(stage, kind.name, kind.refusal);
     }
   }
 
@@ -185,7 +191,7 @@ class Reader {
     try {
       path = find_linked_model(link, source.path);
     } catch (const ModelError& error) {
-      stage.body = refusal(fmt::format("stage '{}' (linkedModel): {}", stage.name, error.what()));
+      stage.body = refusal(stage, "linkedModel", error.what());
       return stages_.push_back(std::move(stage));
     }
     try {

@@ -9,7 +9,7 @@
 namespace pippin::coreml {
 
 /// Reads a model. A damaged file throws `ModelError`; layers and stages that can't run are reported
-/// by lowering, so that such a model can still be described.
+/// by lowering or as a refusal, so that such a model can still be described.
 ///
 /// The definition refers to the mapped files. To keep it after planning, call its `detach`.
 graph::Definition read(const Source& source, const Options& options = {});

@@ -39,6 +39,9 @@ struct Network {
   /// are in the order of its declared colour space. It keeps the model's bytes alive.
   std::function<Graph(const Specialization&)> lower;
 
+  /// If not empty, why the stage can't run at any shape; it then has no `lower`.
+  std::string refusal;
+
   /// Of a classifier: its labels, and the output port that holds one score for each.
   std::shared_ptr<const Sequence> labels;
   std::string score_port;

@@ -99,6 +99,8 @@ PlanCache::Compiled plan_at_load(const WiredStage& wired, PlanCache& plans) {
 
 void at_declared_shapes(const graph::Stage& stage,
                         FunctionRef<void(const graph::Specialization&)> use) {
+  const std::string& refusal = std::get<graph::Network>(stage.body).refusal;
+  require<UnsupportedError>(refusal.empty(), "{}", refusal);
   const auto preferred = declared_shapes(stage, false);
   const auto smallest = declared_shapes(stage, true);
   if (!preferred || !smallest) return;

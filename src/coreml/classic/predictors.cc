@@ -213,6 +213,14 @@ Procedure read_recommender(const Message& model, const Stage& stage) {
   return item_recommender(std::move(result), stage);
 }
 
+void declare_thresholds(const Message& suppression, Stage& stage) {
+  for (const uint32_t field : {202, 203}) {
+    const std::string name = name_in(suppression, field);
+    if (name.empty() || classic::find_feature(stage.inputs, name)) continue;
+    stage.inputs.push_back({.name = name, .kind = FeatureKind::real, .optional = true});
+  }
+}
+
 Procedure read_suppression(const Message& model, const Stage& stage) {
   return classic::non_maximum_suppression({.per_class = model.message(1).flag(1),
                                            .iou_threshold = model.float64(110),

@@ -17,4 +17,7 @@ ClassicReader read_one_hot_encoder, read_dictionary_vectorizer, read_categorical
 ClassicReader read_imputer, read_scaler, read_normalizer, read_extractor, read_feature_vectorizer;
 ClassicReader read_identity, read_confidence_filter;
 
+/// Real files name a suppression model's threshold inputs, but declare them only on its pipeline.
+void declare_thresholds(const Message& suppression, graph::Stage& stage);
+
 }  // namespace pippin::coreml

@@ -189,16 +189,17 @@ constexpr LayerKind kKinds[] = {
 
 }  // namespace
 
-ValueId activate(const Layer& l, const Message& activation, ValueId x) {
+ValueId activate(const Layer& l, const Message& activation, ValueId x, bool recurrent) {
   auto& b = l.b;
   const auto kind = activation.one_of(1, 99);
   require(kind.has_value(), "it names no activation");
   const Message params = kind->message();
-  const auto alpha = [&] { return static_cast<double>(params.float32(1)); };
-  const auto beta = [&] { return static_cast<double>(params.float32(2)); };
+  const bool unset = recurrent && params.bytes().empty();
+  const auto alpha = [&](double usual = 0) { return unset ? usual : params.float32(1); };
+  const auto beta = [&](double usual = 0) { return unset ? usual : params.float32(2); };
   switch (kind->number()) {
     case 5:
-      return affine(b, x, alpha(), beta());
+      return affine(b, x, alpha(1), beta());
     case 10:
       return call(b, Function::relu, {x});
     case 15:
@@ -210,11 +211,11 @@ ValueId activate(const Layer& l, const Message& activation, ValueId x) {
     case 30:
       return call(b, Function::tanh, {x});
     case 31:
-      return affine(b, call(b, Function::tanh, {affine(b, x, beta(), 0)}), alpha(), 0);
+      return affine(b, call(b, Function::tanh, {affine(b, x, beta(2.0 / 3), 0)}), alpha(1.7159), 0);
     case 40:
       return call(b, Function::sigmoid, {x});
     case 41:
-      return call(b, Function::clip, {affine(b, x, alpha(), beta()), 0.0, 1.0});
+      return call(b, Function::clip, {affine(b, x, alpha(0.2), beta(0.5)), 0.0, 1.0});
     case 50:
       return call(b, Function::elu, {x, alpha()});
     case 60:

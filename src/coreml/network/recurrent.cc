@@ -24,7 +24,8 @@ ops::Nonlinearity nonlinearity(const Layer& l, const Message& activation, bool b
   // Sigmoid and tanh are flat long before the bound.
   const bool flat = activation.has(30) || activation.has(40);
   return [&l, activation, clip = bounded && !flat](graph::Builder& b, ValueId x) {
-    return activate(l, activation, clip ? ops::call(b, Function::clip, {x, -kBound, kBound}) : x);
+    return activate(l, activation, clip ? ops::call(b, Function::clip, {x, -kBound, kBound}) : x,
+                    true);
   };
 }
 

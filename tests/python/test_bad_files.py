@@ -1,0 +1,185 @@
+"""Files that are damaged, mistaken for models, or past the limits."""
+
+import json
+import random
+import shutil
+import zipfile
+
+import numpy as np
+import pippin
+import pytest
+from coremltools.converters.mil import Builder as mb
+from coremltools.models.neural_network import NeuralNetworkBuilder
+from networks import assert_close, network, noise, relu_network
+from specs import scaler, spec
+
+WEIGHTS = "Data/com.apple.CoreML/weights/weight.bin"
+POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:0123\nsize 45\n"
+
+
+@pytest.fixture(scope="module")
+def saved_package(save_model):
+    @mb.program(input_specs=[mb.TensorSpec((1, 8))])
+    def program(x):
+        return mb.linear(x=x, weight=noise(4, 8), name="y")
+
+    return save_model(program)
+
+
+@pytest.fixture
+def package(saved_package, tmp_path):
+    return shutil.copytree(saved_package, tmp_path / "Model.mlpackage")
+
+
+def assert_refused(path, reason):
+    with pytest.raises(pippin.ModelError, match=reason) as failure:
+        pippin.load(path)
+    assert path.name in str(failure.value)
+
+
+@pytest.mark.parametrize(
+    ("content", "reason"),
+    [
+        (b"", "empty"),
+        (POINTER, "git lfs pull"),
+        (b"\n\n<!DOCTYPE html><title>404</title>", "web page"),
+        (b"\x08\x08\x12\x07pytorch\x3a\x02\x12\x00\x42\x02\x10\x11", "ONNX"),
+        (b"\x1c\0\0\0TFL3", "TensorFlow Lite"),
+        (random.Random(0).randbytes(4096), "encrypted"),
+        (b"Not Found", "not a Core ML model"),
+        (b"PK\x03\x04", "zip archive is cut short"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_ordinary_mistakes_are_named(tmp_path, content, reason):
+    path = tmp_path / "model.mlmodel"
+    path.write_bytes(content)
+    assert_refused(path, reason)
+
+
+def test_missing_file_and_empty_folder(tmp_path):
+    assert_refused(tmp_path / "absent.mlmodel", "No such file")
+    assert_refused(tmp_path, "Manifest.json")
+
+
+def test_newer_specification_version(save_model):
+    builder = relu_network()
+    builder.spec.specificationVersion = 99
+    assert_refused(save_model(builder), "version 99.*up to 10")
+
+
+def test_every_truncation_is_refused(tmp_path):
+    content = relu_network().spec.SerializeToString()
+    path = tmp_path / "cut.mlmodel"
+    for length in range(1, len(content)):
+        path.write_bytes(content[:length])
+        assert_refused(path, "cut short")
+
+
+def test_weights_that_are_missing_or_a_pointer(package):
+    (package / WEIGHTS).write_bytes(POINTER)
+    assert_refused(package, "weight.bin.*git lfs pull")
+    (package / WEIGHTS).unlink()
+    assert_refused(package, "weight.bin' is missing")
+
+
+@pytest.mark.parametrize("part", [WEIGHTS, "Data/com.apple.CoreML", "Manifest.json"])
+def test_link_cannot_lead_out_of_a_package(package, tmp_path, part):
+    (package / part).rename(tmp_path / "outside")
+    (package / part).symlink_to(tmp_path / "outside")
+    assert_refused(package, "leads out of the package")
+
+
+def test_manifest_cannot_lead_out_of_a_package(package, tmp_path):
+    (tmp_path / "outside.mlmodel").write_bytes(relu_network().spec.SerializeToString())
+    entries = {"root": {"path": "../../outside.mlmodel"}}
+    manifest = {"rootModelIdentifier": "root", "itemInfoEntries": entries}
+    (package / "Manifest.json").write_text(json.dumps(manifest))
+    assert_refused(package, "leads out of the package")
+
+
+@pytest.mark.parametrize("top", ["", "Model.mlpackage/"])
+def test_zipped_package_opens(package, tmp_path, top):
+    path = tmp_path / "Model.mlpackage.zip"
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+        for file in package.rglob("*"):
+            archive.write(file, top + str(file.relative_to(package)))
+        archive.writestr(f"__MACOSX/{top}Manifest.json", "a shadow")
+    assert_close(pippin.load(path).predict({"x": noise(1, 8)})["y"], noise(1, 8) @ noise(4, 8).T)
+
+
+def test_zip_bomb_is_refused(tmp_path):
+    path = tmp_path / "bomb.zip"
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("model.mlmodel", bytes(70_000_000))
+    assert_refused(path, "past the limit")
+
+
+def test_model_survives_its_file(save_model):
+    builder = network({"x": (8,)}, rank5=True)
+    builder.add_inner_product("dense", noise(4, 8), None, 8, 4, False, "x", "y")
+    path = save_model(builder)
+    model = pippin.load(path)
+    path.write_bytes(b"")
+    y = model.predict({"x": noise(3, 8)})["y"]
+    assert_close(y.reshape(3, 4), noise(3, 8) @ noise(4, 8).T)
+
+
+def nested_pipelines():
+    model = scaler("x", "y", 1)
+    for _ in range(33):
+        model = spec({"x": float}, {"y": float}, pipeline={"models": [model]})
+    return model
+
+
+def nested_loops():
+    builder = inner = relu_network()
+    for _ in range(33):
+        inner = NeuralNetworkBuilder(
+            nn_spec=inner.add_loop("loop", max_iterations=1).loop.bodyNetwork
+        )
+    return builder
+
+
+def endless_loop():
+    builder = relu_network()
+    body = NeuralNetworkBuilder(
+        nn_spec=builder.add_loop("loop", max_iterations=2**62).loop.bodyNetwork
+    )
+    body.add_copy("again", "x", "y")
+    return builder
+
+
+def huge_picture():
+    builder = relu_network()
+    builder.spec.description.input[0].type.imageType.width = 70_000
+    return builder
+
+
+def huge_tensor():
+    builder = network({"x": (1, 1)})
+    builder.add_tile("tile", "x", "y", [2**30, 2**30])
+    return builder
+
+
+def weights_too_short():
+    builder = network({"x": (2,)})
+    builder.add_inner_product("dense", np.ones((2, 2)), None, 2, 2, False, "x", "y")
+    builder.nn_spec.layers[0].innerProduct.outputChannels = 2**30
+    return builder
+
+
+@pytest.mark.parametrize(
+    ("make", "reason"),
+    [
+        (nested_pipelines, "nested past the limit of 32"),
+        (nested_loops, "nested past the limit of 32"),
+        (endless_loop, "loops run past the limit"),
+        (huge_picture, "limit is 65536"),
+        (huge_tensor, "past the limit of 68719476736 elements"),
+        (lambda: relu_network((1,) * 9), "9 axes"),
+        (weights_too_short, "'dense'.*the file has 4"),
+    ],
+)
+def test_limits(save_model, make, reason):
+    assert_refused(save_model(make()), reason)
