@@ -151,7 +151,11 @@ Features to_features(nb::handle values, const std::vector<FeatureDescription>& d
   for (const auto [key, value] : is_dict ? nb::borrow<nb::dict>(values) : to_dict(values)) {
     const std::optional<std::string_view> text = text_of(key);
     std::string name(text ? *text : nb::repr(key).c_str());
-    const auto found = std::ranges::find(declared, name, &FeatureDescription::name);
+    // Tables have many inputs, which mostly come in order.
+    auto found = declared.begin() + std::min(features.size(), declared.size());
+    if (found == declared.end() || found->name != name) {
+      found = std::ranges::find(declared, name, &FeatureDescription::name);
+    }
     if (found == declared.end()) {
       features.try_emplace(std::move(name));  // The runtime words the error.
     } else if (!value.is_none()) {

@@ -21,7 +21,7 @@ class Extras {
  public:
   Extras(State* state, nb::handle progress, uintptr_t stream) : progress_(progress) {
     options_.state = state;
-    options_.stream = reinterpret_cast<void*>(stream);  // NOLINT(performance-no-int-to-ptr)
+    options_.stream = reinterpret_cast<void*>(stream);
     options_.progress = [this](double share) { return report(share); };
   }
   Extras(const Extras&) = delete;

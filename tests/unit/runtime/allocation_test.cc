@@ -146,7 +146,8 @@ TEST(Allocation, AModelWorksAfterAnyOfAPredictionFailed) {
     fail_allocation(size - 10);
     try {
       model.predict(inputs);
-    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
+    } catch (const std::exception&) {
+      // Whichever error it is, the next prediction must work.
     }
     fail_allocation(-1);
     failed = allocation_count() - start > size - 10;
