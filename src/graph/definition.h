@@ -67,6 +67,8 @@ struct Stage {
   std::string label_output;
   std::string probability_output;
   std::variant<Network, std::shared_ptr<const Procedure>> body;
+  /// Set by the runtime: whether each output goes to the caller, whose memory is not budgeted.
+  std::vector<bool> delivered;
 };
 
 /// A model, free of the format it came in.

@@ -5,6 +5,7 @@
 #include "base/resources.h"
 #include "cpu/machine.h"
 #include "pippin/text.h"
+#include "plan/budget_error.h"
 #include "plan/scheduler.h"
 
 namespace pippin::plan {
@@ -110,13 +111,6 @@ class Planner {
   std::map<std::tuple<Thrift::Weights, bool, bool>, std::shared_ptr<Dataflow>> flows_;
 };
 
-// To the digits that are printed, so that the figure in the message is a budget that works.
-int64_t rounded_up(int64_t bytes) {
-  int64_t unit = 1;
-  while (bytes >= 1000 * unit) unit *= 1000;
-  return round_up(bytes, std::max<int64_t>(unit / 10, 1));
-}
-
 std::string what_sets(const Schedule& schedule) {
   const Pass* pass = schedule.fullest_pass();
   std::string layer;
@@ -144,10 +138,8 @@ Budgeted schedule_within_budget(const graph::Graph& graph, const Options& option
   result.schedule = planner.leanest(std::move(result.schedule));
   const int64_t smallest = result.schedule.needed_bytes();
   if (result.budget == kSmallestBudget) result.budget = smallest;
-  require<MemoryError>(smallest <= result.budget,
-                       "the model doesn't fit in {}: the smallest budget is {} ({} bytes); {}",
-                       format_bytes(result.budget), format_bytes(rounded_up(smallest)), smallest,
-                       what_sets(result.schedule));
+  if (smallest > result.budget)
+    throw BudgetError(result.budget, smallest, what_sets(result.schedule));
   if (result.budget > smallest)
     result.schedule = planner.fastest_within(result.budget, std::move(result.schedule));
   return result;

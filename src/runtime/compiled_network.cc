@@ -2,6 +2,7 @@
 
 #include "base/fail.h"
 #include "graph/segment.h"
+#include "plan/budget_error.h"
 #include "runtime/views.h"
 
 namespace pippin::runtime {
@@ -83,7 +84,12 @@ CompiledNetwork::CompiledNetwork(const graph::Stage& stage, graph::Specializatio
       port.staged = true;
       if (name == stage.label_output || name == stage.probability_output) port.index = -1;
     }
-    if (port.index >= 0) made[port.index] = true;
+    if (port.index < 0) continue;
+    made[port.index] = true;
+    if (stage.delivered[port.index]) continue;
+    const FeatureDescription& output = stage.outputs[port.index];
+    staged_bytes += dense_bytes(output.kind == FeatureKind::image ? DType::uint8 : output.dtype,
+                                port.type.shape);
   }
   require(guessed || !network.labels || score_port >= 0,
           "no layer gives the classifier's scores '{}'", network.score_port);
@@ -102,7 +108,12 @@ CompiledNetwork::CompiledNetwork(const graph::Stage& stage, graph::Specializatio
   Options rest = options;
   if (rest.memory_budget > 0)
     *rest.memory_budget -= std::min(staged_bytes, *rest.memory_budget - 1);
-  program = (network.compile ? network.compile : plan::compile)(std::move(graph), rest, weights);
+  try {
+    program = (network.compile ? network.compile : plan::compile)(std::move(graph), rest, weights);
+  } catch (const plan::BudgetError& error) {
+    if (!options.memory_budget) throw;
+    throw error.within(*options.memory_budget, staged_bytes);
+  }
 }
 
 int64_t CompiledNetwork::workspace_bytes() const {

@@ -34,7 +34,7 @@ struct CompiledNetwork {
   int score_port = -1;
   bool has_decisions = false;
   bool gives_outputs = true;  ///< False for a segment that ends at a decision.
-  int64_t staged_bytes = 0;
+  int64_t staged_bytes = 0;   ///< Of staged ports, and of results kept for later stages.
   std::unique_ptr<plan::Program> program;
 };
 

@@ -8,9 +8,9 @@
 #include "base/fail.h"
 #include "base/resources.h"
 #include "pippin/text.h"
+#include "plan/budget_error.h"
 #include "runtime/checks.h"
 #include "runtime/runner.h"
-#include "runtime/views.h"
 
 namespace pippin::runtime {
 namespace {
@@ -22,14 +22,6 @@ int thread_count(const Options& options) {
   require<InputError>(*options.threads >= 1 && *options.threads <= kMaxThreads,
                       "threads must be from 1 to {}, not {}", kMaxThreads, *options.threads);
   return *options.threads;
-}
-
-int64_t cache_budget(const Options& options, int64_t fixed_bytes) {
-  if (!options.memory_budget) return available_memory();
-  const int64_t budget = *options.memory_budget;
-  require<InputError>(budget > 0 || budget == kSmallestBudget,
-                      "the memory budget must be positive, not {}", budget);
-  return budget == kSmallestBudget ? budget : std::max<int64_t>(budget - fixed_bytes, 1);
 }
 
 // The planner knows layers by name only. A pin by name wins over one by kind.
@@ -95,6 +87,19 @@ PlanCache::Compiled plan_at_load(const WiredStage& wired, PlanCache& plans) {
   return network;
 }
 
+// Asks for the impossible, which is answered without packing any weights.
+plan::BudgetError least_need(WiredStage wired) {
+  wired.options.memory_budget = 1;
+  PlanCache trial;
+  trial.set_budget(1, 0);
+  try {
+    plan_at_load(wired, trial);
+  } catch (const plan::BudgetError& error) {
+    return error;
+  }
+  return {1, 1, "it needs no memory"};
+}
+
 }  // namespace
 
 void at_declared_shapes(const graph::Stage& stage,
@@ -131,8 +136,7 @@ LoadedModel::LoadedModel(graph::Definition definition, const Options& options)
   for (const WiredStage& wired : stages_) {
     if (wired.network() && takes_other_shapes(*wired.stage, *wired.network())) keep_source();
   }
-  plans_.set_budget(cache_budget(options, fixed_bytes()));
-  if (options.memory_budget > 0) share_budget(*options.memory_budget);
+  share_budget(options.memory_budget);
   for (const WiredStage& wired : stages_) {
     graph::Network* network = wired.network();
     if (network == nullptr) continue;
@@ -171,11 +175,12 @@ void LoadedModel::wire_stages(const Options& options) {
     std::ranges::for_each(stage.outputs, number);
     stages_.push_back(std::move(wired));
   }
+  std::vector<bool> delivered(features_.size());
   for (const FeatureDescription& output : description().outputs) {
     const auto found = latest.find(output.name);
     require(found != latest.end(), "nothing in the model gives its output '{}'", output.name);
-    require(std::ranges::count(output_features_, found->second) == 0,
-            "the model has two outputs named '{}'", output.name);
+    require(!delivered[found->second], "the model has two outputs named '{}'", output.name);
+    delivered[found->second] = true;
     output_features_.push_back(found->second);
     // The caller gets what the model declares, which its last stage may put differently.
     const FeatureDescription*& feature = features_[found->second];
@@ -183,30 +188,41 @@ void LoadedModel::wire_stages(const Options& options) {
       feature = &output;
     }
   }
+  for (const WiredStage& wired : stages_) {
+    const auto first = delivered.begin() + wired.first_output;
+    wired.stage->delivered.assign(first, first + std::ssize(wired.stage->outputs));
+  }
 }
 
 // Several networks each get the least that they need, and the rest in proportion to it.
-void LoadedModel::share_budget(int64_t budget) {
-  const auto networks = std::ranges::count_if(stages_, &WiredStage::network);
+void LoadedModel::share_budget(std::optional<int64_t> given) {
+  if (!given) return plans_.set_budget(available_memory(), 0);
+  const int64_t budget = *given;
+  const int64_t reserved = fixed_bytes();
+  require<InputError>(budget > 0 || budget == kSmallestBudget,
+                      "the memory budget must be positive, not {}", budget);
+  plans_.set_budget(budget, reserved);
+  if (budget == kSmallestBudget) return;
+
+  // A network on its own is left to the planner, which saves planning it twice.
+  const bool measure =
+      std::ranges::count_if(stages_, &WiredStage::network) > 1 || reserved >= budget;
   std::vector<int64_t> least(stages_.size());
-  const auto measure = [&] {
-    for (size_t i = 0; i < stages_.size(); ++i) {
-      if (stages_[i].network() == nullptr) continue;
-      PlanCache trial;
-      stages_[i].options.memory_budget = kSmallestBudget;
-      const PlanCache::Compiled network = plan_at_load(stages_[i], trial);
-      least[i] = network ? network->program->plan().peak_bytes + network->staged_bytes : 1;
-    }
-  };
-  const int64_t spare = budget - fixed_bytes();
-  if (networks > 1 || spare <= 0) measure();
+  std::string cause = fmt::format("the model holds {} besides its plans", format_bytes(reserved));
+  int64_t largest = reserved;
+  for (size_t i = 0; i < stages_.size() && measure; ++i) {
+    if (stages_[i].network() == nullptr) continue;
+    const plan::BudgetError need = least_need(stages_[i]);
+    least[i] = need.smallest();
+    if (least[i] > largest) cause = need.cause();
+    largest = std::max(largest, least[i]);
+  }
   const int64_t needed = std::accumulate(least.begin(), least.end(), int64_t{0});
-  require<MemoryError>(
-      needed <= spare, "a memory budget of {} is too small: the model needs at least {} ({} bytes)",
-      format_bytes(budget), format_bytes(needed + fixed_bytes()), needed + fixed_bytes());
+  const int64_t spare = budget - reserved - needed;
+  if (spare < 0) throw plan::BudgetError(budget, reserved + needed, cause);
   for (size_t i = 0; i < stages_.size(); ++i) {
     const double share = needed > 0 ? double(least[i]) / double(needed) : 1;
-    stages_[i].options.memory_budget = least[i] + int64_t(share * double(spare - needed));
+    stages_[i].options.memory_budget = least[i] + int64_t(share * double(spare));
   }
 }
 
@@ -251,9 +267,6 @@ Plan LoadedModel::plan(std::vector<std::optional<Shape>> shapes) {
       const bool picture = features_[feature]->kind == FeatureKind::image;
       const Shape& shape = port.type.shape;
       shapes[feature] = picture ? Shape{shape[2], shape[3]} : shape;
-      if (std::ranges::count(output_features_, feature) == 0) {
-        plan.peak_bytes += dense_bytes(picture ? DType::uint8 : features_[feature]->dtype, shape);
-      }
     }
   }
   return plan;

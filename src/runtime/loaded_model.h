@@ -67,7 +67,7 @@ class LoadedModel {
 
  private:
   void wire_stages(const Options& options);
-  void share_budget(int64_t budget);
+  void share_budget(std::optional<int64_t> given);
   int64_t fixed_bytes() const;
 
   graph::Definition definition_;

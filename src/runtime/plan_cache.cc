@@ -3,6 +3,8 @@
 #include <chrono>
 #include <utility>
 
+#include "plan/budget_error.h"
+
 namespace pippin::runtime {
 namespace {
 
@@ -71,7 +73,7 @@ void PlanCache::release(const void* owner) {
 bool PlanCache::has_room_for(int workspaces) {
   const Lock lock(mutex_);
   return std::ranges::all_of(networks_, [&](const Compiled& network) {
-    return weight_bytes_ + workspaces * network->workspace_bytes() <= budget_;
+    return reserved_ + weight_bytes_ + workspaces * network->workspace_bytes() <= budget_;
   });
 }
 
@@ -107,6 +109,10 @@ PlanCache::Compiled PlanCache::find_or_compile(const Request& request, Lock& loc
   try {
     network = std::make_shared<const CompiledNetwork>(request.stage, request.shapes,
                                                       request.options, *weights_);
+  } catch (const plan::BudgetError& error) {
+    finish();
+    if (!request.options.memory_budget) throw;
+    throw error.within(budget_, budget_ - *request.options.memory_budget);
   } catch (...) {
     finish();
     throw;
@@ -148,7 +154,7 @@ void PlanCache::trim_idle(const Slot& newest) {
 
 bool PlanCache::fits(int64_t bytes) const {
   for (const Slot& slot : slots_) bytes += slot.network->workspace_bytes();
-  return weight_bytes_ + bytes <= budget_;
+  return reserved_ + weight_bytes_ + bytes <= budget_;
 }
 
 // Drops a workspace, or failing that an unused plan of `stage`. The other stages keep to their own

@@ -41,8 +41,12 @@ class PlanCache {
     Slot& slot_;
   };
 
-  /// In bytes, or `kSmallestBudget` for no more than one prediction needs. Set it before sharing.
-  void set_budget(int64_t budget) { budget_ = budget; }
+  /// In bytes, of which the model itself holds `reserved`; or `kSmallestBudget` for no more than
+  /// one prediction needs. Set it before sharing the cache.
+  void set_budget(int64_t budget, int64_t reserved) {
+    budget_ = budget;
+    reserved_ = reserved;
+  }
 
   Compiled compiled(const Request& request);
 
@@ -78,6 +82,7 @@ class PlanCache {
   void forget_other_threads();
 
   int64_t budget_ = kSmallestBudget;
+  int64_t reserved_ = 0;
   std::condition_variable changed_;
   int waiting_ = 0;
   bool compiling_ = false;  ///< One at a time, and only that thread touches `weights_`.

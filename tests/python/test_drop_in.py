@@ -1,5 +1,6 @@
 """coremltools' own API, after `pippin.coremltools.enable()`."""
 
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -113,13 +114,29 @@ def test_a_model_that_cant_run_warns_and_then_says_why():
         model.predict({"x": [1.0]})
 
 
-def run_python(*arguments):
-    result = subprocess.run([sys.executable, *arguments], capture_output=True, text=True)
-    assert result.returncode == 0, result.stdout + result.stderr
-    return result.stdout
+@pytest.fixture
+def run_python(tmp_path):
+    # Most of coremltools' import time goes to the frameworks that it finds.
+    hidden = tmp_path / "hidden"
+    hidden.mkdir()
+    for name in ("torch", "torchvision", "sklearn", "xgboost", "transformers"):
+        (hidden / f"{name}.py").write_text("raise ImportError")
+    path = os.pathsep.join([str(hidden), str(Path(pippin.__file__).parents[1])])
+
+    def run(*arguments):
+        result = subprocess.run(
+            [sys.executable, *arguments],
+            capture_output=True,
+            text=True,
+            env=os.environ | {"PYTHONPATH": path},
+        )
+        assert result.returncode == 0, result.stdout + result.stderr
+        return result.stdout
+
+    return run
 
 
-def test_an_earlier_model_predicts_and_others_still_see_linux(package):
+def test_an_earlier_model_predicts_and_others_still_see_linux(package, run_python):
     script = f"""
 import sys, coremltools as ct, pippin
 model = ct.models.MLModel({package!r})
@@ -131,7 +148,7 @@ print(ct.utils._is_macos(), ct.utils._macos_version(), _IS_MACOS)
     assert run_python("-c", script).splitlines() == ["6.0 linux", "False () False"]
 
 
-def test_the_pytest_flag(package, tmp_path):
+def test_the_pytest_flag(package, tmp_path, run_python):
     suite = tmp_path / "test_suite.py"
     suite.write_text(f"""
 import coremltools as ct, pytest
