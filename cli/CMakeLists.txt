@@ -14,3 +14,9 @@ target_link_libraries(pippin_cli PRIVATE pippin_core CLI11::CLI11 fmt::fmt
                       nlohmann_json::nlohmann_json JPEG::JPEG PNG::PNG ${CSV_LIBRARY} ${EXIF_LIBRARY})
 # Optimizing the flag parser takes longer than any other file, and gains nothing.
 set_source_files_properties(main.cc PROPERTIES COMPILE_OPTIONS -O0)
+
+if(SKBUILD)
+  install(TARGETS pippin_cli DESTINATION ${SKBUILD_SCRIPTS_DIR})
+else()
+  install(TARGETS pippin_cli)
+endif()

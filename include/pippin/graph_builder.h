@@ -83,8 +83,9 @@ class PIPPIN_API GraphBuilder {
                             const std::vector<Value>& inputs,
                             const std::vector<Value>& weights = {});
 
-  /// Plans the graph as it now is. The builder stays usable.
-  Model build(const Options& options = {}) const;
+  /// Plans the graph as it now is. The builder stays usable; the model needs it only for `check`
+  /// and `fetch`.
+  Model build(const Options& options = {});
 
  private:
   struct Draft;

@@ -1,6 +1,7 @@
 """Models without a file."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
@@ -8,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from . import _native
+from .custom import CpuFunction, CustomLayer, Parameters, PluginLayer
 from .errors import ModelError
 from .model import Model
 from .options import ComputeUnits, Options, Precision
@@ -217,6 +219,20 @@ class GraphBuilder:
         """A copy of `x` with `updates` where `gather` would read."""
         return self._add("scatter", *map(self._refer, (x, indices, updates)), axis, mode)
 
+    def custom(
+        self,
+        layer: CustomLayer | PluginLayer | CpuFunction | str,
+        *inputs: Operand,
+        parameters: Parameters | None = None,
+        weights: Iterable[Operand] = (),
+        output_count: int = 1,
+        name: str = "",
+    ) -> list[Value]:
+        """A layer of your own, as `load` takes them. Gives its outputs."""
+        code = Options(custom_layers={getattr(layer, "__name__", "custom"): layer})
+        operands = [[self._refer(operand) for operand in group] for group in (inputs, weights)]
+        return self._call("custom", [code, name, dict(parameters or {}), output_count, *operands])
+
     def build(
         self,
         *,
@@ -228,11 +244,8 @@ class GraphBuilder:
         pins: Mapping[str, ComputeUnits] | None = None,
     ) -> Model:
         """Plans the graph as it now is, with the options of `load`. The builder stays usable."""
-        return self._build(Options(compute_units, precision, memory_budget, threads, gpu, pins))
-
-    def _build(self, options: Options) -> Model:
-        calls = list(self._calls)
-        return Model(self._native.build(options.native()), lambda: (replay, (calls, options)))
+        options = Options(compute_units, precision, memory_budget, threads, gpu=gpu, pins=pins)
+        return _BuiltModel(self, options)
 
     def _divide(self, a: Operand, b: Operand) -> Value:
         """As Python's `/`, which gives floats for integers too."""
@@ -251,6 +264,8 @@ class GraphBuilder:
     def _resolve(self, argument: Any) -> Any:
         if isinstance(argument, list):
             return [self._resolve(item) for item in argument]
+        if isinstance(argument, Options):
+            return argument.native()
         return self._values[argument.index] if isinstance(argument, _Reference) else argument
 
     def _call(self, method: str, arguments: list[Any]) -> list[Value]:
@@ -266,9 +281,27 @@ class GraphBuilder:
         return self._call(method, list(arguments))[0]
 
 
-def replay(calls: list[_Call], options: Options) -> Model:
-    """Builds a model again. Pickles name this function."""
+def _replay(calls: list[_Call]) -> GraphBuilder:
     builder = GraphBuilder()
     for method, arguments in calls:
         builder._call(method, arguments)
-    return builder._build(options)
+    return builder
+
+
+class _BuiltModel(Model):
+    def __init__(self, builder: GraphBuilder, options: Options) -> None:
+        calls = self._calls = list(builder._calls)
+        self._options = options
+        super().__init__(
+            builder._native.build(options.native()), lambda: (rebuild, (calls, options))
+        )
+
+    @contextmanager
+    def _with_source(self) -> Iterator[_native.Model]:
+        builder = _replay(self._calls)
+        yield builder._native.build(self._options.native())
+
+
+def rebuild(calls: list[_Call], options: Options) -> Model:
+    """Pickles name this function."""
+    return _BuiltModel(_replay(calls), options)

@@ -1,7 +1,10 @@
 """Models from files."""
 
+import io
 import os
-from collections.abc import Mapping
+import weakref
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +15,6 @@ from .description import Inspection
 from .errors import Error
 from .model import Features, Model
 from .options import ComputeUnits, Options, Precision
-
-Files = dict[str, bytes]
-"""A model's files, by their paths from the folder that holds it."""
 
 
 def load(
@@ -62,8 +62,7 @@ def load(
     def reduce() -> tuple[Any, ...]:
         if _stamps(source) != stamps:
             raise Error(f"can't pickle the model: {source} has changed or gone since it was loaded")
-        files = {str(file.relative_to(source.parent)): file.read_bytes() for file in stamps}
-        return load_files, (source.name, files, options)
+        return load_bytes, (_packed(source, stamps), options)
 
     return Model(native, reduce)
 
@@ -106,14 +105,28 @@ def _stamps(source: Path) -> dict[Path, tuple[int, int]]:
     }
 
 
-def load_files(name: str, files: Files, options: Options) -> Model:
-    """Loads the model `name` from its files' contents. Pickles name this function."""
+def _packed(source: Path, files: Iterable[Path]) -> bytes:
+    if source.is_file():
+        return source.read_bytes()
+    import zipfile
+
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w", strict_timestamps=False) as archive:
+        for file in files:
+            archive.write(file, file.relative_to(source.parent))
+    return content.getvalue()
+
+
+def load_bytes(content: bytes, options: Options) -> Model:
+    """Loads an .mlmodel or a zipped package. Pickles name this function."""
     import tempfile
 
-    with tempfile.TemporaryDirectory(prefix="pippin-") as folder:
-        for relative, content in files.items():
-            file = Path(folder, relative)
-            file.parent.mkdir(parents=True, exist_ok=True)
-            file.write_bytes(content)
-        native = _native.load(Path(folder, name), options.native())
-    return Model(native, lambda: (load_files, (name, files, options)))
+    with ExitStack() as stack:
+        # A file without a name takes no memory, and goes even if the process is killed.
+        path = Path(f"/proc/self/fd/{stack.enter_context(tempfile.TemporaryFile()).fileno()}")
+        path.write_bytes(content)
+        native = _native.load(path, options.native())
+        close = stack.pop_all().close
+    model = Model(native, lambda: (load_bytes, (path.read_bytes(), options)))
+    weakref.finalize(model, close)
+    return model

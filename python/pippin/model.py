@@ -1,6 +1,7 @@
 """Loaded models and their predictions."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, overload
 
@@ -145,12 +146,19 @@ class Model:
             expect: Your own reference for some outputs.
             tolerance: The error allowed against `expect`, as a share of its largest magnitude.
         """
-        texts = _native.check_model(self._native, inputs or {}, expect or {}, tolerance, seed)
+        with self._with_source() as native:
+            texts = _native.check_model(native, inputs or {}, expect or {}, tolerance, seed)
         return Report.parse(*texts)
 
     def fetch(self, inputs: Features, names: str | Sequence[str]) -> dict[str, Any]:
         """Inner tensors, by their own names or their layers'."""
-        return _native.fetch(self._native, inputs, [names] if isinstance(names, str) else [*names])
+        with self._with_source() as native:
+            return _native.fetch(native, inputs, [names] if isinstance(names, str) else [*names])
+
+    @contextmanager
+    def _with_source(self) -> Iterator[_native.Model]:
+        """The model in a form that can make its graph again."""
+        yield self._native
 
     @overload
     def predict(

@@ -73,6 +73,15 @@ void bind_graph_builder(nb::module_& module) {
               double value) { return b.pad(x, Shape(before), Shape(after), mode, value); })
       .def("gather", &B::gather)
       .def("scatter", &B::scatter)
+      .def("custom",
+           [](B& b, const Options& code, const std::string& name,
+              const std::map<std::string, Parameter>& parameters, int output_count,
+              const std::vector<Value>& inputs, const std::vector<Value>& weights) {
+             const auto& [class_name, layer] = *code.custom_layers.begin();
+             return b.custom(
+                 layer, {name, class_name, {parameters.begin(), parameters.end()}, output_count},
+                 inputs, weights);
+           })
       .def("build", &B::build, nb::call_guard<nb::gil_scoped_release>());
 }
 

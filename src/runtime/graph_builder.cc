@@ -112,6 +112,8 @@ struct GraphBuilder::Draft {
   const uint64_t number = next_graph_number();
   Builder builder;
   ModelDescription description{.kind = "graph"};
+  /// For `check`. A model that kept its own would hold its weights twice.
+  std::vector<std::shared_ptr<const graph::Definition>> built;
 };
 
 GraphBuilder::GraphBuilder() : draft_(std::make_unique<Draft>()) {}
@@ -316,7 +318,7 @@ std::vector<Value> GraphBuilder::custom(const CustomLayer& code, const LayerInfo
   });
 }
 
-Model GraphBuilder::build(const Options& options) const {
+Model GraphBuilder::build(const Options& options) {
   const ModelDescription& description = draft_->description;
   require(!description.outputs.empty(), "the graph has no output");
   graph::Network network;
@@ -326,7 +328,16 @@ Model GraphBuilder::build(const Options& options) const {
                                .inputs = description.inputs,
                                .outputs = description.outputs,
                                .body = std::move(network)});
-  return Model(std::make_shared<runtime::LoadedModel>(std::move(definition), options));
+  const auto model = std::make_shared<runtime::LoadedModel>(definition, options);
+  const std::weak_ptr kept =
+      draft_->built.emplace_back(std::make_shared<const graph::Definition>(std::move(definition)));
+  const auto read = [kept] {
+    const auto held = kept.lock();
+    require(held != nullptr, "this needs the GraphBuilder that made the model, which is gone");
+    return *held;
+  };
+  model->origin = {read, options};
+  return Model(model);
 }
 
 }  // namespace pippin

@@ -99,3 +99,28 @@ def test_mistakes_are_reported_where_they_are_made():
         pippin.GraphBuilder().softmax(x)
     with pytest.raises(pippin.ModelError, match="no output"):
         graph.build()
+
+
+def add_and_subtract(inputs, outputs, parameters):
+    outputs[0][...] = inputs[0] + parameters["gain"] * inputs[1]
+    outputs[1][...] = inputs[0] - inputs[1]
+
+
+def test_custom_layers():
+    graph = pippin.GraphBuilder()
+    x = graph.input("x", 2)
+    (swish,) = graph.custom("x * sigmoid(beta * x)", x, parameters={"beta": 0})
+    layer = pippin.CustomLayer(add_and_subtract, shapes=lambda shapes, _: shapes)
+    both = graph.custom(layer, swish, parameters={"gain": 3}, weights=[[1.0, 2.0]], output_count=2)
+    graph.output("y", graph.concat(both, 0))
+    assert_array_equal(graph.build().predict({"x": [4, 8]})["y"], [5, 10, 1, 2])
+
+
+def test_a_built_model_can_be_checked_and_its_layers_fetched():
+    graph = pippin.GraphBuilder()
+    graph.output("y", graph.apply("log", graph.input("x", 2) - 2))
+    model = graph.build()
+    del graph
+    assert_array_equal(model.fetch({"x": [3, 4]}, "sub_0")["sub_0"], [1, 2])
+    assert model.check({"x": [3, 4]}).ok
+    assert model.check({"x": [1, 4]}).findings[0].layer == "log_1"

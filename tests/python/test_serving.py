@@ -4,7 +4,6 @@ import asyncio
 import multiprocessing
 import os
 import pickle
-import shutil
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -109,14 +108,16 @@ def test_ctrl_c_interrupts_and_other_threads_run_meanwhile(slow):
     assert not y.any()
 
 
-def test_a_pickle_holds_the_whole_model(save_model):
+@pytest.mark.parametrize("kind", ["mlprogram", "neuralnetwork"])
+def test_a_pickle_holds_the_whole_model(save_model, kind):
     weights = np.random.default_rng(0).normal(size=(30, 20))
-    path = save_model(small_models.affine_program(weights))
+    path = save_model(small_models.affine_program(weights), convert_to=kind)
     model = pippin.load(path, threads=1)
     pickled = pickle.dumps(model)
-    shutil.rmtree(path)
+    path.rename(path.with_suffix(".gone"))
     twice = pickle.loads(pickle.dumps(pickle.loads(pickled)))
     assert_allclose(twice.predict({"x": np.ones((1, 20))})["y"][0], weights.sum(1), atol=1e-5)
+    assert twice.check().ok
     with pytest.raises(pippin.Error, match="has changed or gone"):
         pickle.dumps(model)
 
