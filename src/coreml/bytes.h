@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -23,6 +24,11 @@ class Bytes : public std::enable_shared_from_this<Bytes> {
   /// Keeps these bytes alive while `part` of them is read. Dropping it takes that part's pages out
   /// of the process's memory, so that weights are resident once, in their packed form.
   std::shared_ptr<const void> lease(std::string_view part) const;
+
+  /// Keeps these bytes alive too; calling it takes the pages of a part out of memory.
+  std::function<void(std::string_view)> releaser() const {
+    return [self = shared_from_this()](std::string_view part) { self->evict(part); };
+  }
 
   /// Makes the content safe from later writes to its file. Its address stays the same. Returns
   /// the memory that the content then takes.

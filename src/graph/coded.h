@@ -3,7 +3,7 @@
 #include <functional>
 #include <string_view>
 
-#include "graph/tensor.h"
+#include "graph/constant.h"
 
 namespace pippin::graph {
 
@@ -39,5 +39,8 @@ struct Coded {
   /// again; it allocates nothing.
   std::function<void(std::string_view part)> release;
 };
+
+/// The constant that decodes these, which must suit `type`.
+Constant coded_constant(const Type& type, uint64_t key, Coded coded);
 
 }  // namespace pippin::graph
