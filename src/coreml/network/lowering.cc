@@ -81,6 +81,7 @@ Lowering::Flow Lowering::run_block(const Block& block) {
       mark_failed(layer);
       continue;
     }
+    if (loop_depth_ == 0) carried_.clear();
     b_.begin_layer(std::string(layer.name));
     Flow flow = Flow::next;
     const auto lower = [&] {
@@ -141,7 +142,20 @@ double Lowering::number(std::string_view name, double guess) {
   if (source.failed) return guess;
   require(b_.shape(source.value).elements() == 1, "'{}' must be one number, but has shape {}", name,
           b_.shape(source.value));
-  return b_.decide(source.value, {&guess, 1}).get(0);
+  std::vector<ValueId> kept;
+  for (const std::string_view carried : carried_) {
+    if (!blob(carried).failed) kept.push_back(blob(carried).value);
+  }
+  return b_.decide(source.value, {&guess, 1}, std::move(kept)).get(0);
+}
+
+void Lowering::carry(const Block& block) {
+  for (const Statement& layer : block) {
+    for (const std::string_view name : layer.outputs) {
+      if (blobs_.contains(name)) carried_.push_back(name);
+    }
+    for (const Block& inner : layer.blocks) carry(inner);
+  }
 }
 
 Lowering::Flow Lowering::run_branch(const Statement& layer) {
@@ -157,6 +171,7 @@ void Lowering::run_loop(const Statement& layer) {
   } else if (limit == 0 && !condition.empty()) {
     limit = INFINITY;
   }
+  if (loop_depth_ == 0) carry(layer.blocks[1]);
   const auto within_loop = [&](const Block& block) {
     ++loop_depth_;
     const Flow flow = run_block(block);

@@ -39,6 +39,7 @@ class Lowering {
   void run_layer(const Statement& layer);
   Flow run_branch(const Statement& layer);
   void run_loop(const Statement& layer);
+  void carry(const Block& block);
   void mark_failed(const Statement& layer);
   const Blob& blob(std::string_view name) const;
   Shape shape_of(const Blob& blob) const;
@@ -51,6 +52,8 @@ class Lowering {
   Problems problems_;
   bool failed_ = false;
   int loop_depth_ = 0;
+  /// The tensors that the running loops carry from turn to turn.
+  std::vector<std::string_view> carried_;
   int64_t unrolled_ = 0;
 };
 

@@ -42,7 +42,8 @@ Outputs slice(const Layer& l) {
   const auto argument = [&](size_t input, uint32_t field, int64_t fallback) {
     Ints values = l.has(input) ? l.known_integers(input) : l.params.integers(field);
     if (values.empty()) values.assign(l.rank(), fallback);
-    require(std::ssize(values) == l.rank(), "it has {} bounds for the shape {}", values.size(),
+    // coremltools writes its defaults for five axes, whatever the rank.
+    require(std::ssize(values) >= l.rank(), "it has {} bounds for the shape {}", values.size(),
             l.shape());
     return values;
   };
