@@ -9,6 +9,8 @@ import sys
 import zlib
 from pathlib import Path
 
+import coremltools.test.utils
+import housing
 import numpy as np
 import pytest
 from run import read_results
@@ -34,6 +36,7 @@ def pytest_sessionstart():
     # Some tests draw their parameters when they are collected.
     np.random.seed(0)
     random.seed(0)
+    coremltools.test.utils.load_boston = housing.load_boston
 
 
 @pytest.hookimpl(trylast=True)

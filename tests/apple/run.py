@@ -12,6 +12,9 @@ from pathlib import Path
 SUITES = {
     "mil": ["coremltools.converters.mil.mil.ops.tests"],
     "neural-network": ["coremltools.test.neural_network"],
+    "classical": [
+        f"coremltools.test.{name}" for name in ("sklearn_tests", "xgboost_tests", "pipeline")
+    ],
 }
 TARGET = 0.995
 

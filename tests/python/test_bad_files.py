@@ -11,7 +11,7 @@ import pytest
 from coremltools.converters.mil import Builder as mb
 from coremltools.models.neural_network import NeuralNetworkBuilder
 from networks import assert_close, network, noise, relu_network
-from specs import scaler, spec
+from specs import branch, ensemble, leaf, scaler, spec
 
 WEIGHTS = "Data/com.apple.CoreML/weights/weight.bin"
 POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:0123\nsize 45\n"
@@ -123,6 +123,46 @@ def test_model_survives_its_file(save_model):
     path.write_bytes(b"")
     y = model.predict({"x": noise(3, 8)})["y"]
     assert_close(y.reshape(3, 4), noise(3, 8) @ noise(4, 8).T)
+
+
+def small_network():
+    builder = network({"x": (1, 2, 4, 4)})
+    builder.add_convolution("conv", 2, 3, 3, 3, 1, 1, "same", 1, noise(3, 3, 2, 3), None, False)
+    builder.nn_spec.layers[0].input[0] = "x"
+    builder.add_pooling("pool", 2, 2, 2, 2, "MAX", "VALID", "out", "pooled")
+    builder.add_slice_static("cut", "pooled", "cut", [0] * 4, [2] * 4, [1] * 4, [0] * 4, [0] * 4)
+    builder.add_transpose("turn", [0, 3, 1, 2], "cut", "y")
+    return builder.spec, (1, 2, 4, 4)
+
+
+def small_pipeline():
+    nodes = [branch(0, 0, "LessThan", 1, 0.5, (1, 2)), leaf(0, 1, {0: 1}), leaf(0, 2, {0: 2})]
+    stages = [
+        spec({"x": (3,)}, {"t": (2,)}, arrayFeatureExtractor={"extractIndex": [2, 1]}),
+        spec({"t": (2,)}, {"y": float}, treeEnsembleRegressor=ensemble(nodes, [0])),
+    ]
+    return spec({"x": (3,)}, {"y": float}, pipeline={"models": stages}), (3,)
+
+
+@pytest.mark.parametrize("kind", ["network", "pipeline", "program"])
+def test_mutated_models_run_or_are_refused(package, kind):
+    path = package / "Data/com.apple.CoreML/model.mlmodel"
+    content, shape = path.read_bytes(), (1, 8)
+    if kind != "program":
+        model, shape = small_network() if kind == "network" else small_pipeline()
+        content = model.SerializeToString()
+    rng, outcomes = random.Random(0), set()
+    for _ in range(1500):
+        mutated = bytearray(content)
+        mutated[rng.randrange(len(content))] = rng.choice([0, 1, 2, 127, 255, rng.randrange(256)])
+        path.write_bytes(mutated)
+        try:
+            model = pippin.load(package, compute_units="cpu", memory_budget="50MB", threads=1)
+            model.predict({"x": noise(*shape)})
+            outcomes.add("ran")
+        except pippin.Error:
+            outcomes.add("refused")
+    assert outcomes == {"ran", "refused"}
 
 
 def nested_pipelines():
