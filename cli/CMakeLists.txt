@@ -12,6 +12,7 @@ set_target_properties(pippin_cli PROPERTIES OUTPUT_NAME pippin)
 target_include_directories(pippin_cli PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(pippin_cli PRIVATE pippin_core CLI11::CLI11 fmt::fmt
                       nlohmann_json::nlohmann_json JPEG::JPEG PNG::PNG ${CSV_LIBRARY} ${EXIF_LIBRARY})
+set_source_files_properties(pixels.cc PROPERTIES COMPILE_OPTIONS "-O3;-fno-math-errno")
 # Optimizing the flag parser takes longer than any other file, and gains nothing.
 set_source_files_properties(main.cc PROPERTIES COMPILE_OPTIONS -O0)
 

@@ -135,7 +135,7 @@ class Flags {
         .add_option("--html", arguments_.html,
                     "Draw the plan as one page; without FILE, to standard output")
         ->expected(0, 1)
-        ->default_str("/dev/stdout")
+        ->default_str(kStandardOutput)
         ->type_name("FILE");
     add_command("devices", "List the CPU and the GPUs, and why any is unusable", devices);
   }

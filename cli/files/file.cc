@@ -83,8 +83,11 @@ std::string InputFile::read(size_t bytes) const {
 OutputFile::OutputFile(std::string path) : path_(std::move(path)) {
   struct stat old {};
   const bool exists = stat(path_.c_str(), &old) == 0;
-  if (exists && !S_ISREG(old.st_mode)) {
-    file_.reset(std::fopen(path_.c_str(), "wbe"));
+  // A descriptor may lead to a regular file, which the shell opened and may have written to.
+  if (path_ == kStandardOutput || path_.starts_with("/dev/fd/") ||
+      (exists && !S_ISREG(old.st_mode))) {
+    file_.reset(path_ == kStandardOutput ? fdopen(dup(STDOUT_FILENO), "wb")
+                                         : std::fopen(path_.c_str(), "abe"));
     if (!file_) refuse_with_errno();
     return;
   }

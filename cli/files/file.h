@@ -8,6 +8,8 @@
 
 namespace pippin::cli {
 
+inline constexpr const char* kStandardOutput = "/dev/stdout";
+
 std::string lower_case(std::string_view text);
 
 /// In lower case, with its dot; empty if there is none.

@@ -1,9 +1,11 @@
 #include <csv.h>
 #include <fmt/ranges.h>
 
+#include <cmath>
 #include <utility>
 
 #include "arrays.h"
+#include "tables/numbers.h"
 #include "tables/reader.h"
 #include "tables/text_stream.h"
 #include "terminal.h"
@@ -119,20 +121,19 @@ Header find_header(std::string_view start, std::span<const FeatureDescription> i
 /// Turns the cells of a row into inputs.
 class RowReader {
  public:
-  RowReader(const Header& header, std::string decimal)
-      : header_(header), decimal_(std::move(decimal)), told_(!decimal_.empty()) {}
+  RowReader(const Header& header, std::string_view decimal) : header_(header), numbers_(decimal) {}
 
   std::optional<Feature> read(Cells cells, size_t index, const FeatureDescription& input) {
     const std::vector<size_t>& columns = header_.columns[index];
     if (columns.empty() || (input.optional && cell(cells, columns.front()).empty()))
       return std::nullopt;
     const std::string& first = cell(cells, columns.front());
-    if (input.kind == FeatureKind::real) return parse_real(with_point(first));
-    if (input.kind == FeatureKind::int64) return parse_integer(with_point(first));
+    if (input.kind == FeatureKind::real) return parse_real(numbers_.plain(first));
+    if (input.kind == FeatureKind::int64) return parse_integer(numbers_.plain(first));
     if (input.kind == FeatureKind::array && input.shape && !first.starts_with('[')) {
       std::vector<double> elements;
       for (const size_t column : columns)
-        elements.push_back(parse_real(with_point(cell(cells, column))));
+        elements.push_back(parse_real(numbers_.plain(cell(cells, column))));
       return array_of(std::move(elements),
                       std::ssize(columns) == input.shape->elements() ? *input.shape : Shape{1});
     }
@@ -150,34 +151,40 @@ class RowReader {
     return cells[column];
   }
 
-  /// A file keeps to one decimal mark. "1,234" alone doesn't tell which.
-  std::string_view with_point(const std::string& text) {
-    const size_t mark = text.find_first_of(".,");
-    if (mark == std::string::npos || (decimal_ == "." && text.find(',') == std::string::npos))
-      return text;
-    spelling_ = text;
-    if (told_) {
-      std::erase(spelling_, decimal_ == "." ? ',' : '.');
-    } else {
-      const bool grouped =
-          mark <= 4 && text.size() - mark == 4 && !text.starts_with('0') && !text.starts_with("-0");
-      const bool unclear =
-          decimal_.empty() ? text[mark] == ',' && grouped : text[mark] != decimal_.front();
-      if (unclear || text.find_first_of(".,", mark + 1) != std::string::npos) {
-        refuse("the decimal mark of '{}' is unclear; add --decimal . or --decimal ,",
-               text.substr(0, 60));
-      }
-      decimal_ = text[mark];
+  const Header& header_;
+  NumberSpelling numbers_;
+  size_t column_ = 0;
+};
+
+/// Knows a spreadsheet's row of totals by its label and by holding the sum of the rows above.
+class Totals {
+ public:
+  bool are_in(Cells cells, std::span<const std::optional<Feature>> row) {
+    sums_.resize(row.size());
+    bool adds_up = false;
+    for (size_t i = 0; i < row.size(); ++i) {
+      adds_up |=
+          sums_[i] != 0 && std::abs(number_in(row[i]) - sums_[i]) <= 1e-4 * std::abs(sums_[i]);
     }
-    std::ranges::replace(spelling_, ',', '.');
-    return spelling_;
+    if (adds_up && std::ranges::any_of(cells, is_label)) return true;
+    for (size_t i = 0; i < row.size(); ++i) sums_[i] += number_in(row[i]);
+    return false;
   }
 
-  const Header& header_;
-  std::string decimal_;
-  bool told_;
-  std::string spelling_;
-  size_t column_ = 0;
+ private:
+  static double number_in(const std::optional<Feature>& value) {
+    if (!value) return 0;
+    if (const auto* real = std::get_if<double>(&*value)) return std::isfinite(*real) ? *real : 0;
+    const auto* integer = std::get_if<int64_t>(&*value);
+    return integer ? static_cast<double>(*integer) : 0;
+  }
+
+  static bool is_label(const std::string& cell) {
+    const std::string word = lower_case(cell.substr(0, cell.find(':')));
+    return word == "total" || word == "totals" || word == "grand total" || word == "sum";
+  }
+
+  std::vector<double> sums_;
 };
 
 Header require_header(const InputFile& file, std::string_view start,
@@ -198,6 +205,7 @@ void read_csv(const InputFile& file, const TableOptions& options, Batcher& rows)
   TextStream stream(file, options.encoding);
   std::string text = stream.next();
   const Header header = require_header(file, text, rows.inputs());
+  Totals totals;
   RowReader reader(header, options.decimal);
   std::vector<std::optional<Feature>> row(rows.inputs().size());
 
@@ -214,6 +222,9 @@ void read_csv(const InputFile& file, const TableOptions& options, Batcher& rows)
       refuse("{}, row {}, column '{}': {}", file.path(), number, reader.column_name(),
              error.what());
     }
+    if (totals.are_in(cells, row))
+      return tell(
+          fmt::format("{}, row {}: left out, since it holds the totals", file.path(), number));
     rows.add(row, number);
   });
   for (; !text.empty() && !parser.row_is_too_long(); text = stream.next()) parser.feed(text);

@@ -18,6 +18,14 @@ int next_token(const InputFile& file) {
   return file.peek();
 }
 
+/// Python writes these words, which JSON lacks. As text they are read as numbers.
+void quote_non_finite(std::string& text) {
+  if (text.back() != 'N' && text.back() != 'y') return;
+  for (const std::string_view word : {"NaN", "-Infinity", "Infinity"}) {
+    if (text.ends_with(word)) text.insert(text.size() - word.size(), 1, '"').push_back('"');
+  }
+}
+
 /// The text of the object that starts here. The parser can't be given the file, since it wants one
 /// value and then the end.
 void read_object(const InputFile& file, std::string& text) {
@@ -28,6 +36,7 @@ void read_object(const InputFile& file, std::string& text) {
     const int byte = getc_unlocked(file.get());
     if (byte == EOF) refuse("the file ends inside it");
     text += static_cast<char>(byte);
+    if (!quoted) quote_non_finite(text);
     if (quoted && byte == '\\') text += static_cast<char>(getc_unlocked(file.get()));
     if (byte == '"') quoted = !quoted;
     if (!quoted) depth += int{byte == '{' || byte == '['} - int{byte == '}' || byte == ']'};
@@ -58,6 +67,7 @@ std::optional<Feature> value_for(const json& object, const FeatureDescription& i
 
 void read_json_rows(const InputFile& file, Batcher& rows) {
   if (file.peek() == 0xEF) file.read(3);  // The byte order mark.
+  if (next_token(file) == EOF) refuse("{}: it is empty", file.path());
   const bool listed = next_token(file) == '[';
   if (listed) std::fgetc(file.get());
   std::string text;

@@ -20,7 +20,7 @@ std::optional<Shape> row_shape(const std::optional<Feature>& value) {
 
 std::string loosened(std::string_view name) {
   std::string key = lower_case(trimmed(name));
-  std::erase_if(key, [](char letter) { return letter == ' ' || letter == '_'; });
+  std::erase_if(key, [](char letter) { return letter == ' ' || letter == '_' || letter == '-'; });
   return key;
 }
 

@@ -59,7 +59,7 @@ void read_csv(const InputFile& file, const TableOptions& options, Batcher& rows)
 /// Reads objects, one after another or in a list.
 void read_json_rows(const InputFile& file, Batcher& rows);
 
-/// Finds names among a file's columns: exactly, else apart from letter case, spaces and `_`.
+/// Finds names among a file's columns: exactly, else apart from letter case, spaces, `_` and `-`.
 class ColumnIndex {
  public:
   explicit ColumnIndex(std::span<const std::string> columns);

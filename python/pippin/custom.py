@@ -137,7 +137,8 @@ def _on_views(name: str, function: CpuFunction) -> CpuFunction:
             # A view that lives on, as in a traceback, gets its own copy of pippin's memory.
             for view in views:
                 if (kept := view()) is not None:
-                    kept.__setstate__((1, kept.shape, kept.dtype, False, kept.tobytes()))
+                    state: Any = (1, kept.shape, kept.dtype, False, kept.tobytes())
+                    kept.__setstate__(state)
 
     return call_and_let_go
 

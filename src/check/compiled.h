@@ -6,11 +6,19 @@
 
 namespace pippin::checking {
 
+/// A device to try, and how to plan for it.
+struct Target {
+  std::string name;  ///< What findings call it.
+  Options options;
+  std::function<decltype(plan::compile)> compile = plan::compile;
+};
+
 /// A graph that is planned as for a prediction, and run on tensors.
 class Compiled {
  public:
-  Compiled(const graph::Graph& graph, const Options& options)
-      : program_(plan::compile(graph, options, weights_)), executor_(program_->make_executor()) {
+  Compiled(const graph::Graph& graph, const Target& target)
+      : program_(target.compile(graph, target.options, weights_)),
+        executor_(program_->make_executor()) {
     for (const graph::Port& port : graph.outputs) results_.push_back(graph.type(port.value));
   }
 

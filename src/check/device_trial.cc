@@ -5,11 +5,9 @@
 #include <cmath>
 #include <random>
 
-#include "check/compiled.h"
 #include "custom/op.h"
 #include "graph/evaluate.h"
 #include "pippin/error.h"
-#include "plan/program.h"
 
 namespace pippin::checking {
 namespace {
@@ -56,7 +54,7 @@ std::vector<Stretch> DeviceTrial::steps() const {
   std::map<std::string, size_t> step_of;
   try {
     graph::WeightStore weights;
-    const Plan plan = plan::compile(graph, options_, weights)->plan();
+    const Plan plan = target_.compile(graph, options(), weights)->plan();
     for (size_t i = 0; i < plan.steps.size(); ++i) {
       for (const std::string& layer : plan.steps[i].layers) step_of[layer] = i;
     }
@@ -93,10 +91,10 @@ std::optional<Finding> DeviceTrial::compare(Stretch stretch, std::span<const Ten
   const Graph part = outline_.extract(stretch).graph;
   const std::string layer = outline_.name_of(stretch);
   if (part.outputs.empty()) return std::nullopt;
-  const bool half = options_.compute_units == ComputeUnits::gpu && outline_.has_float16(stretch);
-  const Tolerances tolerances = options_.precision == Precision::fast ? kFast
-                                : half                                ? kFloat16
-                                                                      : kFloat32;
+  const bool half = options().compute_units == ComputeUnits::gpu && outline_.has_float16(stretch);
+  const Tolerances tolerances = options().precision == Precision::fast ? kFast
+                                : half                                 ? kFloat16
+                                                                       : kFloat32;
   const auto sums = static_cast<double>(std::ranges::count_if(part.nodes, has_sums));
   const double tolerance = tolerances.plain + tolerances.summed * std::sqrt(sums);
 
@@ -109,9 +107,9 @@ std::optional<Finding> DeviceTrial::compare(Stretch stretch, std::span<const Ten
 
   std::vector<Tensor> actual;
   try {
-    actual = Compiled(part, options_).run(inputs);
+    actual = Compiled(part, target_).run(inputs);
   } catch (const Error& error) {
-    return make_finding(layer, name_, {Fault::failure, "it can't run", error.what()});
+    return make_finding(layer, name(), {Fault::failure, "it can't run", error.what()});
   }
   const auto wrong_in = [&](size_t i, double slack) {
     const double allowed = is_float(expected[i].type().dtype)
@@ -134,7 +132,7 @@ std::optional<Finding> DeviceTrial::compare(Stretch stretch, std::span<const Ten
     if (!spots) continue;
     const bool spoiled = !std::isfinite(actual[i].get(spots.first));
     return make_finding(
-        layer, name_,
+        layer, name(),
         {Fault::mismatch, "the result differs from the reference",
          half && spoiled ? "A value inside the layer likely overflows float16: keep it in float32."
                          : "pippin's kernel or the device's driver is at fault: pin the layer to "
@@ -189,7 +187,7 @@ std::vector<Finding> DeviceTrial::try_step(Stretch step, std::span<const Tensor>
 
 std::optional<Finding> DeviceTrial::try_repeat(std::span<const Tensor> inputs) const {
   const Graph& graph = outline_.graph();
-  const Compiled whole(graph, options_);
+  const Compiled whole(graph, target_);
   const std::vector<Tensor> first = whole.run(inputs);
   try {
     whole.run(shaken(inputs, 0.5));
@@ -203,7 +201,7 @@ std::optional<Finding> DeviceTrial::try_repeat(std::span<const Tensor> inputs) c
         (first[i].holds_integers() ? kNearTies * static_cast<double>(first[i].size()) : 0))
       continue;
     return make_finding(
-        graph.outputs[i].name, name_,
+        graph.outputs[i].name, name(),
         {Fault::unsteady, "this output changes after a prediction of other data",
          "A layer keeps state, or reads memory that nothing wrote.", spots, &again[i], &first[i]});
   }

@@ -1,21 +1,18 @@
 #pragma once
 
+#include "check/compiled.h"
 #include "check/difference.h"
 #include "check/subgraph.h"
-#include "pippin/options.h"
-#include "pippin/plan.h"
 
 namespace pippin::checking {
 
 /// Compares what one device makes of parts of a graph with the reference.
 class DeviceTrial {
  public:
-  /// `options` choose the device, and `name` is what findings call it.
-  DeviceTrial(const Outline& outline, Options options, std::string name)
-      : outline_(outline), options_(std::move(options)), name_(std::move(name)) {}
+  DeviceTrial(const Outline& outline, const Target& target) : outline_(outline), target_(target) {}
 
-  const std::string& name() const { return name_; }
-  const Options& options() const { return options_; }
+  const std::string& name() const { return target_.name; }
+  const Options& options() const { return target_.options; }
 
   /// The graph in the stretches that the device's plan runs as one step. Layers with the user's
   /// code are left out.
@@ -34,8 +31,7 @@ class DeviceTrial {
                                  std::span<const Tensor> expected) const;
 
   const Outline& outline_;
-  Options options_;
-  std::string name_;
+  const Target& target_;
 };
 
 }  // namespace pippin::checking

@@ -34,7 +34,7 @@ Features Model::fetch(const Features& inputs, const std::vector<std::string>& na
     }
     for (graph::Port& port : graph.outputs) port.picture = false;
     options.memory_budget = origin.options.memory_budget;
-    std::vector<graph::Tensor> made = checking::Compiled(graph, options).run(read);
+    std::vector<graph::Tensor> made = checking::Compiled(graph, {.options = options}).run(read);
     for (size_t i = own; i < made.size(); ++i) found[graph.outputs[i].name] = array_of(made[i]);
     return made;
   };

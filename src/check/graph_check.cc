@@ -48,8 +48,7 @@ class GraphCheck {
         non_finite_(graph, inputs) {
     for (size_t i = 0; i < inputs.size(); ++i) values_[graph.inputs[i].value] = inputs[i];
     if (outline_.has_float16({0, graph.nodes.size()})) true_half_.emplace(outline_, inputs);
-    for (const Target& target : targets)
-      schedules_.push_back({{outline_, target.options, target.name}});
+    for (const Target& target : targets) schedules_.push_back({{outline_, target}});
   }
 
   std::vector<Tensor> run() {

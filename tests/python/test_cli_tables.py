@@ -2,6 +2,7 @@
 
 import csv
 import json
+import subprocess
 
 import pytest
 from coremltools.models import datatypes, pipeline
@@ -52,6 +53,9 @@ SPELLINGS = {
     "semicolons and decimal commas": CLEAN.replace(",", ";").replace(".", ",").encode(),
     "a title": f"sep=,\nFlats; 2024,,\n\n{CLEAN}".encode(),
     "empty rows": CLEAN.replace("\n", "\n,,\n\n").encode(),
+    "grouped digits": CLEAN.replace("1234.25", '"1,234.25"').encode(),
+    "grouped by spaces": CLEAN.replace("1234", "1\u00a0234").encode(),
+    "a row of totals": (CLEAN + "Total,1279.75,6\n").encode(),
     "no last line end": CLEAN.rstrip().encode(),
     "other case and spaces": CLEAN.replace("floor area", "Floor_Area").replace(",", " , ").encode(),
     "quotes and order": b'rooms,n,"floor area"\n2.0,"a,\n""b""",52.5\n"3",\xe9,1.23425e3\n1,,-7',
@@ -94,6 +98,16 @@ def test_the_decimal_mark_can_be_named(cli, pricer, tmp_path, mark, area):
     (tmp_path / "in.csv").write_text('floor area,rooms\n"1,234",0\n')
     printed = cli("run", pricer, "-i", "in.csv", "--decimal", mark).stdout
     assert float(printed.split()[1]) == pytest.approx(3 * area + 1)
+
+
+def test_only_thousands_are_grouped(cli, pricer, tmp_path):
+    (tmp_path / "in.csv").write_text("floor area;rooms\n1.5;0\n")
+    assert "'1.5' is not" in cli("run", pricer, "-i", "in.csv", "--decimal", ",", status=2).stderr
+
+
+def test_python_s_nan_is_a_missing_value(cli, pricer, tmp_path):
+    (tmp_path / "in.jsonl").write_text(json.dumps({"floor area": float("nan"), "rooms": 1}))
+    assert cli("run", pricer, "-i", "in.jsonl").stdout == "price\nnan\n"
 
 
 def test_json_rows_in_and_out(cli, pricer, tmp_path):
@@ -142,3 +156,13 @@ def test_real_trees_score_as_in_scikit_learn(cli, shared_models, name, right):
     truth = csv.DictReader(table.read_text().splitlines(), delimiter="\t")
     pairs = zip(csv.DictReader(printed.splitlines()), truth, strict=True)
     assert sum(row["label"] == known["label"] for row, known in pairs) == right
+
+
+def test_standard_output_keeps_what_the_shell_put_there(pippin_path, pricer, tmp_path):
+    (tmp_path / "in.csv").write_text("floor area,rooms\n1,1\n")
+    (tmp_path / "log").write_text("earlier\n")
+    with (tmp_path / "log").open("a") as log:
+        subprocess.run(
+            [pippin_path, "run", pricer, "-i", tmp_path / "in.csv"], stdout=log, check=True
+        )
+    assert (tmp_path / "log").read_text() == "earlier\nprice\n14\n"

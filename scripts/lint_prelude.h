@@ -1,4 +1,4 @@
-// The library headers that nearly every file reads, precompiled by CI and by scripts/lint.
+// The library headers that nearly every file reads, which scripts/lint precompiles.
 
 #include <fmt/format.h>
 
