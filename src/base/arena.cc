@@ -1,30 +1,80 @@
 #include "base/arena.h"
 
 #include <algorithm>
+#include <numeric>
 #include <vector>
 
 #include "base/arithmetic.h"
 
 namespace pippin {
+namespace {
 
-// The largest go first, each into the lowest gap that takes it.
+// With more blocks in use at once, the next get room of their own, which keeps planning linear.
+constexpr size_t kMaxNeighbours = 400;
+
+std::vector<int> sorted_by(std::span<const Lifetime> blocks, auto key) {
+  std::vector<int> order(blocks.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, {}, [&](int i) { return key(blocks[i]); });
+  return order;
+}
+
+// The offsets, both excluded, between which `block` would run into `other`.
+std::pair<int64_t, int64_t> barred_by(std::span<const Lifetime> blocks, int block, int other) {
+  const Lifetime& own = blocks[block];
+  const Lifetime& placed = blocks[other];
+  int64_t below = own.bytes;
+  int64_t above = placed.bytes;
+  if (own.overwrites == other) {
+    below = std::min(below, own.before);
+    above = std::min(above, own.after);
+  } else if (placed.overwrites == block) {
+    below = std::min(below, placed.after);
+    above = std::min(above, placed.before);
+  }
+  return {placed.offset - below, placed.offset + above};
+}
+
+}  // namespace
+
 int64_t pack_arena(std::span<Lifetime> blocks, int64_t alignment) {
-  std::vector<Lifetime*> order;
-  order.reserve(blocks.size());
-  for (Lifetime& block : blocks) order.push_back(&block);
-  std::ranges::stable_sort(order, std::greater(), &Lifetime::bytes);
-
-  std::vector<Lifetime> placed;  // By offset.
-  int64_t size = 0;
-  for (Lifetime* block : order) {
-    block->offset = 0;
-    for (const Lifetime& other : placed) {
-      if (other.offset >= block->offset + block->bytes) break;
-      if (other.last < block->first || other.first > block->last) continue;
-      block->offset = std::max(block->offset, round_up(other.offset + other.bytes, alignment));
+  std::vector<std::vector<int>> neighbours(blocks.size());
+  std::vector<int> crowded;
+  std::vector<int> in_use;
+  for (const int i : sorted_by(blocks, [](const Lifetime& block) { return block.first; })) {
+    blocks[i].bytes = round_up(blocks[i].bytes, alignment);
+    blocks[i].offset = -1;
+    std::erase_if(in_use, [&](int other) { return blocks[other].last < blocks[i].first; });
+    if (in_use.size() >= kMaxNeighbours) {
+      crowded.push_back(i);
+      blocks[i].offset = 0;
+      continue;
     }
-    placed.insert(std::ranges::upper_bound(placed, block->offset, {}, &Lifetime::offset), *block);
-    size = std::max(size, block->offset + block->bytes);
+    neighbours[i] = in_use;
+    for (const int other : in_use) neighbours[other].push_back(i);
+    in_use.push_back(i);
+  }
+
+  // The largest first, each as low as it fits.
+  int64_t size = 0;
+  std::vector<std::pair<int64_t, int64_t>> barred;
+  for (const int i : sorted_by(blocks, [](const Lifetime& block) { return -block.bytes; })) {
+    if (blocks[i].offset >= 0) continue;
+    barred.clear();
+    for (const int other : neighbours[i]) {
+      if (blocks[other].offset >= 0) barred.push_back(barred_by(blocks, i, other));
+    }
+    std::ranges::sort(barred);
+    int64_t offset = 0;
+    for (const auto& [low, high] : barred) {
+      if (offset > low) offset = std::max(offset, high);
+    }
+    blocks[i].offset = offset;
+    size = std::max(size, offset + blocks[i].bytes);
+  }
+  for (const int i : crowded) {
+    blocks[i].offset = size;
+    size += blocks[i].bytes;
   }
   return size;
 }

@@ -11,6 +11,12 @@ struct Lifetime {
   int64_t first = 0;
   int64_t last = 0;
   int64_t offset = 0;
+
+  /// A block that ends where this one begins, and that it may overlap if it starts at least
+  /// `before` bytes before it or `after` bytes after it.
+  int overwrites = -1;
+  int64_t before = 0;
+  int64_t after = 0;
 };
 
 /// Sets the offsets, multiples of `alignment`, so that blocks in use at one time are apart. Returns

@@ -1,7 +1,6 @@
 #include "cpu/conv.h"
 
 #include "base/hash.h"
-#include "cpu/machine.h"
 
 namespace pippin::cpu {
 
@@ -16,9 +15,9 @@ ConvKernel::ConvKernel(std::string name, const Site& site)
   traits_.input_inner[kBias].set();
 }
 
-void ConvKernel::set_packed(int64_t floats, uint64_t variant) {
+void ConvKernel::set_packed(int64_t bytes, uint64_t variant) {
   traits_.packed_inputs = {kWeights};
-  traits_.packed_bytes = floats * kFloatBytes;
+  traits_.packed_bytes = bytes;
   traits_.packed_key = hash_of(hash_bytes(traits_.name), variant, op_.groups, op_.transposed);
   for (const ops::Window& window : op_.window) {
     traits_.packed_key = hash_of(traits_.packed_key, window.stride, window.dilation);

@@ -49,7 +49,7 @@ class ConvKernel : public Kernel {
   ConvKernel(std::string name, const Site& site);
 
   /// Declares the packed weights. `variant` is what decides their form, besides the op and shapes.
-  void set_packed(int64_t floats, uint64_t variant);
+  void set_packed(int64_t bytes, uint64_t variant);
 
   ops::Conv op_;
   Shape input_shape_;

@@ -81,12 +81,18 @@ class DirectConv final : public ConvKernel {
         groups_(op_.groups / joined_),
         inputs_(input_shape_[1] / groups_),
         outputs_(output_shape_[1] / groups_),
-        lean_(site.lean) {
-    int64_t floats = 0;
+        lean_(site.economy != Economy::none) {
+    int64_t bytes = 0;
     for (const Phase& rows : phases_of(op_.window[0], op_.transposed, output_shape_[2])) {
       for (const Phase& columns : phases_of(op_.window[1], op_.transposed, output_shape_[3])) {
-        parts_.push_back({rows, columns, {rows.taps * columns.taps * inputs_, outputs_}, floats});
-        floats += groups_ * parts_.back().panels.floats();
+        parts_.push_back({rows, columns, {rows.taps * columns.taps * inputs_, outputs_}, bytes});
+        Panels& panels = parts_.back().panels;
+        if (op_.groups == 1 && !op_.transposed) {
+          traits_.packs_codes =
+              panels.keep_coded(site, kWeights, {.taps = rows.taps * columns.taps});
+          traits_.name += panels.coding().name();
+        }
+        bytes += groups_ * panels.bytes();
       }
     }
     const auto is_plain = [](const ops::Window& window) {
@@ -97,15 +103,15 @@ class DirectConv final : public ConvKernel {
     for (const Part& part : parts_) width = std::lcm(width, part.panels.width());
     traits_.align[1] = traits_.grain[1] = op_.groups > 1 ? outputs_ : width;
     traits_.grain[2] = parts_.front().rows.output_step;
-    set_packed(floats, op_.transposed ? hash_of_phases() : 0);
+    set_packed(bytes, op_.transposed ? hash_of_phases() : 0);
   }
 
   void pack(std::span<const ArrayView> inputs, std::byte* packed) const override {
+    if (traits_.packs_codes) return parts_.front().panels.pack_codes(inputs, packed);
     for (const Part& part : parts_) {
       for (int64_t group = 0; group < groups_; ++group) {
-        part.panels.pack(
-            reinterpret_cast<float*>(packed) + part.offset + group * part.panels.floats(),
-            [&](const Panels::Panel& panel) { fill(inputs[0], part, group, panel); });
+        part.panels.pack(packed + part.offset + group * part.panels.bytes(),
+                         [&](const Panels::Panel& panel) { fill(inputs[0], part, group, panel); });
       }
     }
   }
@@ -143,7 +149,7 @@ class DirectConv final : public ConvKernel {
       const int64_t pixels = std::min(block_pixels(part), box.elements() / box.size(1));
       floats = std::max(floats, pixels * part.panels.depth());
     }
-    return gathers_ ? floats * kFloatBytes : 0;
+    return parts_.front().panels.scratch_bytes(true) + (gathers_ ? floats * kFloatBytes : 0);
   }
 
  private:
@@ -231,11 +237,12 @@ class DirectConv final : public ConvKernel {
     const int64_t y = part.rows.output(start[2]);
     const int64_t x = part.columns.output(start[3]);
     const int64_t step = part.columns.output_step;
+    float* rows = scratch + part.panels.scratch_bytes(true) / kFloatBytes;
     for (int64_t group = numbers.begin[1] / outputs_; group * outputs_ < numbers.end[1]; ++group) {
       const int64_t channel = group * outputs_;
       const simd::Product product{
           .rows = pixels,
-          .a = gathers_ ? scratch : operands.input.at(start[0], y, x, group * inputs_),
+          .a = gathers_ ? rows : operands.input.at(start[0], y, x, group * inputs_),
           .a_stride = gathers_ ? part.panels.depth() : operands.input.pixel_stride,
           .c = operands.output.at(start[0], y, x, channel),
           .c_stride = operands.output.pixel_stride * step,
@@ -247,12 +254,14 @@ class DirectConv final : public ConvKernel {
       at[1] = group * inputs_;
       for (int64_t done = 0; gathers_ && done < pixels; ++at[2], at[3] = numbers.begin[3]) {
         const int64_t count = std::min(pixels - done, numbers.end[3] - at[3]);
-        gather_line(operands.input, part, at, count, scratch + done * product.a_stride);
+        gather_line(operands.input, part, at, count, rows + done * product.a_stride);
         done += count;
       }
-      part.panels.multiply(product, operands.weights + part.offset + group * part.panels.floats(),
+      part.panels.multiply(product,
+                           reinterpret_cast<const std::byte*>(operands.weights) + part.offset +
+                               group * part.panels.bytes(),
                            std::max<int64_t>(numbers.begin[1] - channel, 0),
-                           std::min(numbers.end[1] - channel, outputs_));
+                           std::min(numbers.end[1] - channel, outputs_), scratch);
     }
   }
 

@@ -20,6 +20,8 @@ KernelPointer make_concat(const Site& site);
 KernelPointer make_shuffle(const Site& site);
 KernelPointer make_custom(const Site& site);
 KernelPointer make_gather(const Site& site);
+/// For a large constant table; null for any other.
+KernelPointer make_coded_gather(const Site& site);
 KernelPointer make_scatter(const Site& site);
 KernelPointer make_sort(const Site& site);
 KernelPointer make_scan(const Site& site);

@@ -130,7 +130,10 @@ class Random final : public Kernel {
 
 }  // namespace
 
-KernelPointer make_gather(const Site& site) { return std::make_unique<Gather>(site); }
+KernelPointer make_gather(const Site& site) {
+  KernelPointer coded = make_coded_gather(site);
+  return coded ? std::move(coded) : std::make_unique<Gather>(site);
+}
 KernelPointer make_scatter(const Site& site) { return std::make_unique<Scatter>(site); }
 KernelPointer make_random(const Site& site) { return std::make_unique<Random>(site); }
 

@@ -11,6 +11,8 @@ namespace pippin::cpu {
 
 using graph::Box;
 
+inline constexpr int kNoAxis = -1;
+
 /// Of a picture (N, C, H, W).
 inline constexpr ops::Axes kChannelAxis{0b10};
 
@@ -36,18 +38,28 @@ T* address(const ArrayView& view, const Shape& index) {
   return static_cast<T*>(view.data) + offset;
 }
 
+/// How far to go to save memory. Each step also takes the ones before it, as far as they apply.
+enum class Economy : uint8_t {
+  none,
+  packed_late,  ///< Little scratch, and weights that grow when packed are packed before each use.
+  plain,        ///< No kernel whose packed weights are larger than plain ones.
+  compressed,   ///< Weights are held as their file has them, and decoded for each use.
+  mapped,       ///< Weights stay in their file.
+};
+
 /// What a kernel is made for. It copies what it needs, and keeps no reference to the graph.
 struct Site {
   const graph::Graph& graph;
   const graph::Node& node;
-  bool lean = false;           ///< Memory is short: use little scratch.
-  bool small_weights = false;  ///< Packed weights may be no larger than plain ones.
+  Economy economy = Economy::none;
 
   const graph::Type& input(int index) const { return graph.type(node.inputs[index]); }
   const graph::Type& output(int index = 0) const { return graph.type(node.outputs[index]); }
   int input_count() const { return static_cast<int>(node.inputs.size()); }
-  bool is_constant(int index) const {
-    return graph.values[node.inputs[index]].constant.has_value();
+  /// Null for an input that is none.
+  const graph::Constant* constant(int index) const {
+    const std::optional<graph::Constant>& known = graph.values[node.inputs[index]].constant;
+    return known ? &*known : nullptr;
   }
 };
 
@@ -76,7 +88,10 @@ struct Traits {
   int64_t packed_bytes = 0;
   uint64_t packed_key = 0;
   /// The output axis along which a part of the output reads only a like part of the packed bytes.
+  /// `kNoAxis` if a call reads only some of them.
   int packed_axis = 1;
+  /// `pack` gets the one constant's codes, as bytes, and their parameters: see graph/coded.h.
+  bool packs_codes = false;
 };
 
 /// Runs one node. It is immutable, and runs on many threads at once for different boxes.

@@ -11,25 +11,22 @@ struct Entry {
 };
 
 // Reshape, slice and transpose are strides, and moments ride on another kernel: see src/plan.
-constexpr Entry kKernels[] = {
-    // NOLINT(*-avoid-c-arrays): rows are added without a count.
-    {"concat", make_concat},     {"conv", make_depthwise_conv},
-    {"conv", make_direct_conv},  {"conv", make_winograd_conv},
-    {"matmul", make_matmul},     {"normalize", make_normalize},
-    {"pad", make_pad},           {"pointwise", make_pointwise},
-    {"pool", make_pool},         {"reduce", make_reduce},
-    {"resize", make_resize},     {"shuffle", make_shuffle},
-    {"softmax", make_softmax},   {"gather", make_gather},
-    {"scatter", make_scatter},   {"sort", make_sort},
-    {"scan", make_scan},         {"random", make_random},
-    {"suppress", make_suppress}, {"custom", make_custom},
-};
+constexpr auto kKernels = std::to_array<Entry>({
+    {"concat", make_concat},       {"conv", make_depthwise_conv}, {"conv", make_direct_conv},
+    {"conv", make_winograd_conv},  {"custom", make_custom},       {"gather", make_gather},
+    {"matmul", make_matmul},       {"normalize", make_normalize}, {"pad", make_pad},
+    {"pointwise", make_pointwise}, {"pool", make_pool},           {"random", make_random},
+    {"reduce", make_reduce},       {"resize", make_resize},       {"scan", make_scan},
+    {"scatter", make_scatter},     {"shuffle", make_shuffle},     {"softmax", make_softmax},
+    {"sort", make_sort},           {"suppress", make_suppress},
+});
 
 }  // namespace
 
 double whole_cycles(const Kernel& kernel, const Site& site) {
+  const int64_t read = kernel.traits().packed_axis == kNoAxis ? 0 : kernel.traits().packed_bytes;
   return overlapped(kernel.cycles(Box::whole(site.output().shape)),
-                    static_cast<double>(kernel.traits().packed_bytes) / kMemoryBytesPerCycle);
+                    static_cast<double>(read) / kMemoryBytesPerCycle);
 }
 
 KernelPointer make_kernel(const Site& site) {

@@ -2,9 +2,9 @@
 
 #include "base/hash.h"
 #include "cpu/copy.h"
+#include "cpu/decode.h"
 #include "cpu/factories.h"
 #include "cpu/loops.h"
-#include "cpu/machine.h"
 #include "cpu/panels.h"
 
 namespace pippin::cpu {
@@ -30,18 +30,22 @@ class MatMul final : public Kernel {
     traits_.input_inner[kRight].reset();
     traits_.output_inner = ops::Axes().set(last_);
 
-    if (site.is_constant(kRight) &&
-        site.input(kRight).shape.elements() == panels_.depth() * columns) {
+    const graph::Constant* right = site.constant(kRight);
+    if (right == nullptr || right->type().shape.elements() != panels_.depth() * columns) return;
+    traits_.packs_codes = panels_.keep_coded(site, kRight, {.by_column = op.transpose_b});
+    if (traits_.packs_codes || !is_decoded(*right, site.economy)) {
+      traits_.name += panels_.coding().name();
       traits_.packed_inputs = {kRight};
-      traits_.packed_bytes = panels_.floats() * kFloatBytes;
+      traits_.packed_bytes = panels_.bytes();
       traits_.packed_key = hash_of(op.transpose_b ? 1 : 2, panels_.width());
       traits_.packed_axis = last_;
     }
   }
 
   void pack(std::span<const ArrayView> inputs, std::byte* packed) const override {
+    if (traits_.packs_codes) return panels_.pack_codes(inputs, packed);
     const auto [row_stride, column_stride] = right_strides(inputs[0]);
-    panels_.pack(reinterpret_cast<float*>(packed),
+    panels_.pack(packed,
                  [&, rows = row_stride, columns = column_stride](const Panels::Panel& panel) {
                    const Shape shape{panels_.depth(), panel.columns};
                    copy({static_cast<float*>(inputs[0].data) + panel.first * columns,
@@ -89,15 +93,13 @@ class MatMul final : public Kernel {
         product.addend = corner(call.inputs[kAddend], 3) + offsets[3] + top * product.addend_stride;
       }
       const int64_t first = call.box.begin[last_];
-      if (packed) {
-        return panels_.multiply(product, reinterpret_cast<const float*>(call.packed), first,
-                                call.box.end[last_]);
-      }
+      auto* scratch = reinterpret_cast<float*>(call.scratch);
+      if (packed)
+        return panels_.multiply(product, call.packed, first, call.box.end[last_], scratch);
       const auto [rows, columns] = right_strides(call.inputs[kRight]);
       product.b = corner(call.inputs[kRight], 2) + offsets[2];
       product.b_stride = rows;
-      panels_.multiply_unpacked(product, columns, first, call.box.end[last_],
-                                reinterpret_cast<float*>(call.scratch));
+      panels_.multiply_unpacked(product, columns, first, call.box.end[last_], scratch);
     });
   }
 
@@ -112,7 +114,7 @@ class MatMul final : public Kernel {
   }
 
   int64_t scratch_bytes(const Box& /*box*/) const override {
-    return traits_.packed_inputs.empty() ? panels_.scratch_bytes() : 0;
+    return panels_.scratch_bytes(!traits_.packed_inputs.empty());
   }
 
  private:

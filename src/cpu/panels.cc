@@ -13,6 +13,9 @@ namespace {
 // A panel this deep stays in the first cache while the rows go by.
 constexpr int64_t kBlockDepth = 320;
 
+// Smaller weights stay in cache, where expanding them each time would only cost.
+constexpr int64_t kLeastCodedWeights = 128 << 10;
+
 double panel_cycles(const simd::Unit& unit, int64_t rows, int64_t depth, int64_t vectors) {
   constexpr double kLatency = 4;
   constexpr double kTileOverhead = 14;
@@ -34,7 +37,8 @@ Panels::Panels(int64_t depth, int64_t columns)
     : unit_(simd::unit()),
       depth_(depth),
       columns_(columns),
-      block_depth_(even_piece(depth, kBlockDepth)) {
+      block_depth_(round_up(even_piece(depth, kBlockDepth), 16)),
+      coding_(depth) {
   double best = HUGE_VAL;
   int64_t best_width = 0;
   for (int64_t vectors = 2; vectors <= unit_.max_vectors(); ++vectors) {
@@ -49,19 +53,40 @@ Panels::Panels(int64_t depth, int64_t columns)
   width_ = best_width;
 }
 
-int64_t Panels::floats() const { return depth_ * round_up(columns_, unit_.lanes); }
-
-Panels::Panel Panels::panel(float* packed, int64_t first) const {
-  const int64_t columns = std::min(width_, columns_ - first);
-  return {packed + first * depth_, first, columns, round_up(columns, unit_.lanes)};
+bool Panels::keep_coded(const Site& site, int input, WeightOrder order) {
+  const graph::Constant* weights = site.constant(input);
+  if (weights == nullptr || !weights->coded() || site.economy == Economy::mapped ||
+      (site.economy < Economy::compressed && depth_ * columns_ < kLeastCodedWeights) ||
+      depth_ == 0) {
+    return false;
+  }
+  coding_ = PanelCoding::of(weights->coded()->coding, depth_, columns_, order).value_or(coding_);
+  return !coding_.is_plain();
 }
 
-void Panels::pack(float* packed, FunctionRef<void(const Panel&)> fill) const {
+int64_t Panels::bytes() const { return coding_.bytes(round_up(columns_, unit_.lanes)); }
+
+simd::CodedPanel Panels::panel(const std::byte* packed, int64_t column) const {
+  return coding_.panel(packed + coding_.bytes(column),
+                       round_up(std::min(width_, columns_ - column), unit_.lanes));
+}
+
+void Panels::pack(std::byte* packed, FunctionRef<void(const Panel&)> fill) const {
   for (int64_t first = 0; first < columns_; first += width_) {
-    const Panel part = panel(packed, first);
+    const int64_t columns = std::min(width_, columns_ - first);
+    const Panel part{reinterpret_cast<float*>(packed) + first * depth_, first, columns,
+                     round_up(columns, unit_.lanes)};
     std::fill_n(part.data, depth_ * part.stride, 0.0F);
     fill(part);
     simd::flush_subnormals(part.data, depth_ * part.stride);
+  }
+}
+
+void Panels::pack_codes(std::span<const ArrayView> inputs, std::byte* packed) const {
+  for (int64_t first = 0; first < columns_; first += width_) {
+    const int64_t columns = std::min(width_, columns_ - first);
+    coding_.pack(inputs[0], inputs[1], first, columns, round_up(columns, unit_.lanes),
+                 packed + coding_.bytes(first));
   }
 }
 
@@ -72,15 +97,13 @@ int64_t Panels::block_rows() const {
 template <class Locate>
 void Panels::multiply_blocks(const simd::Product& whole, int64_t first, int64_t last,
                              const Locate& locate) const {
-  // One or two rows read each weight once, so the panels are best read from end to end.
-  const int64_t block_depth = whole.rows <= 2 && whole.b == nullptr ? depth_ : block_depth_;
   const int64_t rows = even_piece(whole.rows, block_rows());
   simd::Product part = whole;
   for (int64_t top = 0; top < whole.rows; top += rows) {
     part.rows = std::min(rows, whole.rows - top);
     int64_t done = 0;
     do {
-      part.depth = std::min(block_depth, depth_ - done);
+      part.depth = std::min(block_depth_, depth_ - done);
       part.a = whole.a + top * whole.a_stride + done;
       part.activation = done + part.depth == depth_ ? whole.activation : ops::Activation{};
       for (int64_t column = first; column < last; column += width_) {
@@ -100,19 +123,49 @@ void Panels::multiply_blocks(const simd::Product& whole, int64_t first, int64_t 
   }
 }
 
-void Panels::multiply(simd::Product product, const float* packed, int64_t first,
-                      int64_t last) const {
-  product.b = nullptr;
+// One row reads each weight once, so each panel is read from end to end.
+void Panels::multiply_rows(const simd::Product& whole, const std::byte* packed, int64_t first,
+                           int64_t last, float* scratch) const {
+  static constexpr float kOne = 1;
+  const float* x = whole.a;
+  if (const simd::CodedPanel any = panel(packed, first); any.kind == graph::Coding::Kind::linear) {
+    simd::prepare_row(any, x, scratch);
+    x = scratch;
+  }
+  std::array<float, 64> sums;
+  simd::Product finish{
+      .rows = 1, .depth = 1, .a = &kOne, .b = sums.data(), .activation = whole.activation};
+  for (int64_t column = first; column < last; column += width_) {
+    simd::multiply_row(panel(packed, column), x, sums.data());
+    finish.columns = std::min(width_, last - column);
+    finish.c = whole.c + column;
+    if (whole.bias != nullptr) finish.bias = whole.bias + column;
+    if (whole.addend != nullptr) finish.addend = whole.addend + column;
+    simd::multiply(finish);
+  }
+}
+
+void Panels::multiply(const simd::Product& product, const std::byte* packed, int64_t first,
+                      int64_t last, float* scratch) const {
+  if (product.rows == 1) return multiply_rows(product, packed, first, last, scratch);
+  const int64_t panel_bytes = coding_.bytes(width_);
   multiply_blocks(product, first, last, [&](simd::Product& part, int64_t done, int64_t column) {
-    part.b_stride = round_up(part.columns, unit_.lanes);
-    part.b = packed + column * depth_ + done * part.b_stride;
-    part.upcoming = column + width_ < last ? part.b + width_ * depth_
-                                           : packed + first * depth_ + (done + part.depth) * width_;
-    if (part.rows <= 2) part.upcoming = part.b + 32 * part.b_stride;
+    const simd::CodedPanel own = panel(packed, column);
+    const int64_t row_bytes = own.stride * own.bits / 8;
+    const std::byte* rows = static_cast<const std::byte*>(own.codes) + done * row_bytes;
+    const std::byte* upcoming =
+        column + width_ < last
+            ? rows + panel_bytes
+            : packed + coding_.bytes(first) + (done + part.depth) * width_ * own.bits / 8;
+    part.upcoming = upcoming;
+    part.upcoming_row_bytes = row_bytes;
+    part.b_stride = own.stride;
+    part.b = coding_.is_plain() ? reinterpret_cast<const float*>(rows) : scratch;
+    if (!coding_.is_plain()) simd::expand(own, done, part.depth, scratch);
   });
 }
 
-void Panels::multiply_unpacked(simd::Product product, int64_t b_column_stride, int64_t first,
+void Panels::multiply_unpacked(const simd::Product& product, int64_t b_column_stride, int64_t first,
                                int64_t last, float* scratch) const {
   // Rows far apart evict each other, which matters once they are read for several tiles.
   const bool in_place = b_column_stride == 1 && (product.rows <= 16 || product.b_stride <= 64);
@@ -128,7 +181,11 @@ void Panels::multiply_unpacked(simd::Product product, int64_t b_column_stride, i
   });
 }
 
-int64_t Panels::scratch_bytes() const { return block_depth_ * width_ * kFloatBytes; }
+int64_t Panels::scratch_bytes(bool packed) const {
+  return packed && coding_.is_plain()
+             ? 0
+             : std::max(block_depth_ * width_, packed ? 2 * depth_ : 0) * kFloatBytes;
+}
 
 double Panels::work_cycles(int64_t rows, int64_t columns) const {
   const int64_t whole = columns / width_;
@@ -141,10 +198,14 @@ double Panels::work_cycles(int64_t rows, int64_t columns) const {
 }
 
 double Panels::cycles(int64_t rows, int64_t columns) const {
-  const int64_t bytes = depth_ * columns * kFloatBytes;
-  const int64_t reads = bytes * 4 <= private_cache_bytes() ? 0 : ceil_div(rows, block_rows());
-  return overlapped(work_cycles(rows, columns),
-                    static_cast<double>(reads * bytes) / kSharedCacheBytesPerCycle);
+  const int64_t bytes = coding_.bytes(round_up(columns, unit_.lanes));
+  const int64_t blocks = ceil_div(rows, block_rows());
+  const auto vectors = static_cast<double>(depth_ * ceil_div(columns, unit_.lanes));
+  const double expanding = coding_.is_plain() ? 0 : 1.2 * vectors * static_cast<double>(blocks);
+  const double work = rows == 1 ? vectors + 4 * static_cast<double>(columns)
+                                : work_cycles(rows, columns) + expanding;
+  const int64_t reads = bytes * 4 <= private_cache_bytes() ? 0 : blocks;
+  return overlapped(work, static_cast<double>(reads * bytes) / kSharedCacheBytesPerCycle);
 }
 
 }  // namespace pippin::cpu

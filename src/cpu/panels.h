@@ -1,6 +1,8 @@
 #pragma once
 
 #include "base/function_ref.h"
+#include "cpu/coded_panels.h"
+#include "cpu/kernel.h"
 #include "cpu/simd/multiply.h"
 
 namespace pippin::cpu {
@@ -9,7 +11,7 @@ namespace pippin::cpu {
 /// takes. Each panel is contiguous, so the tile reads one stream.
 class Panels {
  public:
-  /// Where the elements of one panel go.
+  /// Where the elements of one panel of floats go.
   struct Panel {
     float* data;
     int64_t first;  ///< Its first column in the matrix.
@@ -19,21 +21,26 @@ class Panels {
 
   Panels(int64_t depth, int64_t columns);
 
+  /// Keeps the weights of an input compressed, if they are and that pays. Returns whether it does.
+  bool keep_coded(const Site& site, int input, WeightOrder order);
+  const PanelCoding& coding() const { return coding_; }
+
   int64_t width() const { return width_; }
   int64_t depth() const { return depth_; }
-  int64_t floats() const;
-  Panel panel(float* packed, int64_t first) const;
+  int64_t bytes() const;
 
   /// Calls `fill` for each panel, which holds zeros until then.
-  void pack(float* packed, FunctionRef<void(const Panel&)> fill) const;
+  void pack(std::byte* packed, FunctionRef<void(const Panel&)> fill) const;
+  /// Takes the codes and their parameters.
+  void pack_codes(std::span<const ArrayView> inputs, std::byte* packed) const;
 
   /// Does columns [first, last) of a product whose c, bias and addend point at column 0.
-  void multiply(simd::Product product, const float* packed, int64_t first, int64_t last) const;
-
-  /// The same for a matrix that is not packed. `scratch` has `scratch_bytes()`.
-  void multiply_unpacked(simd::Product product, int64_t b_column_stride, int64_t first,
+  void multiply(const simd::Product& product, const std::byte* packed, int64_t first, int64_t last,
+                float* scratch) const;
+  /// The same for a matrix that is not packed.
+  void multiply_unpacked(const simd::Product& product, int64_t b_column_stride, int64_t first,
                          int64_t last, float* scratch) const;
-  int64_t scratch_bytes() const;
+  int64_t scratch_bytes(bool packed) const;
 
   /// The arithmetic alone, and with reading the panels from the shared cache.
   double work_cycles(int64_t rows, int64_t columns) const;
@@ -46,12 +53,16 @@ class Panels {
   template <class Locate>
   void multiply_blocks(const simd::Product& whole, int64_t first, int64_t last,
                        const Locate& locate) const;
+  void multiply_rows(const simd::Product& whole, const std::byte* packed, int64_t first,
+                     int64_t last, float* scratch) const;
+  simd::CodedPanel panel(const std::byte* packed, int64_t column) const;
 
   simd::Unit unit_;
   int64_t depth_;
   int64_t columns_;
   int64_t width_ = 0;
   int64_t block_depth_;
+  PanelCoding coding_;
 };
 
 /// `total` cut into as few like pieces of at most `limit` as can be: the size of one.

@@ -6,6 +6,7 @@
 #include "cpu/conv.h"
 #include "cpu/copy.h"
 #include "cpu/factories.h"
+#include "cpu/machine.h"
 #include "cpu/simd/move.h"
 #include "cpu/simd/multiply.h"
 #include "ops/pool.h"
@@ -58,7 +59,7 @@ class DepthwiseConv final : public ConvKernel {
   explicit DepthwiseConv(const Site& site) : ConvKernel("depthwise convolution", site) {
     traits_.grain[1] = 16;
     traits_.grain[3] = 8;
-    set_packed(site.input(kWeights).shape.elements(), 0);
+    set_packed(site.input(kWeights).shape.elements() * kFloatBytes, 0);
   }
 
   void pack(std::span<const ArrayView> inputs, std::byte* packed) const override {

@@ -20,7 +20,7 @@ namespace {
 
 constexpr int kMaxTaps = 5;
 constexpr int kMaxPositions = simd::kMaxWinogradSize * simd::kMaxWinogradSize;
-constexpr int64_t kMaxTiles = 48;
+constexpr int64_t kMaxTiles = 24;
 constexpr int64_t kLineFloats = 16;
 
 // How the pixels along an axis are grouped into cells, and the filter over those cells.
@@ -78,14 +78,14 @@ class WinogradConv final : public ConvKernel {
     traits_.align[1] = traits_.grain[1] = cells.output > 1 ? output_shape_[1] : panels_.width();
     traits_.align[2] = traits_.align[3] = cells.output;
     traits_.grain[2] = traits_.grain[3] = tile_pixels();
-    set_packed(panels_.floats(), hash_of(cells.output, panels_.width(), filter_tap(0, 0, 0, 0),
-                                         filter_tap(1, 0, 0, 0)));
+    set_packed(panels_.bytes(), hash_of(cells.output, panels_.width(), filter_tap(0, 0, 0, 0),
+                                        filter_tap(1, 0, 0, 0)));
 
     // The transformed tiles stay in cache if they can. Fewer than 12 would wait for the weights.
     const int64_t tile_bytes = cells.positions() * (row_floats_ + panels_.width()) * kFloatBytes;
     const int64_t fitting = private_cache_bytes() * 3 / 4 / tile_bytes / 12 * 12;
-    block_tiles_ = std::clamp<int64_t>(fitting, fitting == 0 && !site.lean ? 24 : 12, 24);
-    if (const char* e = getenv("WT")) block_tiles_ = atoi(e);
+    block_tiles_ = std::clamp<int64_t>(
+        fitting, fitting == 0 && site.economy == Economy::none ? kMaxTiles : 12, kMaxTiles);
   }
 
   void pack(std::span<const ArrayView> inputs, std::byte* packed) const override {
@@ -97,7 +97,7 @@ class WinogradConv final : public ConvKernel {
           static_cast<float>(filter_factor(cells_, position / cells_.size, tap / cells_.taps) *
                              filter_factor(cells_, position % cells_.size, tap % cells_.taps));
     }
-    panels_.pack(reinterpret_cast<float*>(packed),
+    panels_.pack(packed,
                  [&](const Panels::Panel& panel) { fill(inputs[0], factors.data(), panel); });
   }
 
@@ -131,6 +131,7 @@ class WinogradConv final : public ConvKernel {
                         .c = scratch.sums,
                         .c_stride = panels_.width(),
                         .upcoming = weights + depth_ * stride,
+                        .upcoming_row_bytes = stride * kFloatBytes,
                         .batch = cells_.positions(),
                         .a_step = scratch.input_stride,
                         .b_step = depth_ * stride,
@@ -379,8 +380,8 @@ class WinogradConv final : public ConvKernel {
 KernelPointer make_winograd_conv(const Site& site) {
   const auto& op = *site.node.as<ops::Conv>();
   const auto& [rows, columns] = op.window;
-  if (site.small_weights || op.groups > 1 || rows.dilation > 1 || columns.dilation > 1 ||
-      rows.stride != columns.stride || rows.stride > 4) {
+  if (site.economy >= Economy::plain || op.groups > 1 || rows.dilation > 1 ||
+      columns.dilation > 1 || rows.stride != columns.stride || rows.stride > 4) {
     return nullptr;
   }
   const int64_t filter = std::max(rows.size, columns.size);
@@ -395,7 +396,7 @@ KernelPointer make_winograd_conv(const Site& site) {
     cells.taps = static_cast<int>(taps);
     for (cells.size = 4; cells.size <= simd::kMaxWinogradSize; cells.size += 2) {
       if (cells.outputs() < 2) continue;
-      if (const char* e = getenv("WS"); e && atoi(e) != cells.size) continue;
+
       KernelPointer kernel = std::make_unique<WinogradConv>(site, cells);
       if (!best || whole_cycles(*kernel, site) < whole_cycles(*best, site))
         best = std::move(kernel);

@@ -11,6 +11,8 @@
 namespace pippin::plan {
 namespace {
 
+using cpu::Economy;
+
 // Without a budget. Larger windows would only fall out of the shared cache.
 constexpr int64_t kAmpleWorkspace = 5 << 20;
 constexpr int64_t kAmpleOverwriting = 24 << 20;
@@ -39,26 +41,30 @@ class Planner {
 
   // It doesn't depend on the budget, so any budget of at least its size can be met.
   Schedule leanest(Schedule best) {
-    const Thrift thrift{Thrift::Weights::plain, true, may_narrow_};
-    for (int64_t workspace = 16 << 10; workspace < best.arena_bytes(); workspace *= 8) {
-      if (workspace * 4000 < best.arena_bytes()) continue;
-      Schedule lean = shed_until(0, thrift, {1, workspace, 4 * workspace, 2 * kLeanWaves});
-      if (lean.needed_bytes() < best.needed_bytes() && lean.cycles <= max_cycles_)
-        best = std::move(lean);
+    for (const Economy economy : {Economy::plain, Economy::compressed, Economy::mapped}) {
+      if (!saves_weights(economy, best.needed_bytes() / 8)) continue;
+      for (int64_t workspace = 16 << 10; workspace < best.needed_bytes(); workspace *= 8) {
+        if (workspace * 4000 < best.needed_bytes()) continue;
+        Schedule lean =
+            shed_until(0, {economy, may_narrow_}, {1, workspace, 4 * workspace, 2 * kLeanWaves});
+        if (lean.needed_bytes() < best.needed_bytes() && lean.cycles <= max_cycles_)
+          best = std::move(lean);
+      }
     }
     return best;
   }
 
   // Tries each way to save on weights with several splits of the rest between tensors and threads.
   Schedule fastest_within(int64_t budget, Schedule best) {
-    using Weights = Thrift::Weights;
-    for (int threads = threads_; threads >= 1; threads /= 2) {
-      bool found = false;
-      for (const Thrift::Weights weights :
-           {Weights::fastest, Weights::packed_late, Weights::plain}) {
-        const Thrift thrift{weights, weights != Weights::fastest, may_narrow_};
-        const int64_t room = budget - flow(thrift)->weight_bytes;
-        if (weights == Weights::plain && found) continue;
+    bool found = false;
+    for (const Economy economy : {Economy::none, Economy::packed_late, Economy::plain,
+                                  Economy::compressed, Economy::mapped}) {
+      if (found && economy >= Economy::plain) break;
+      const Thrift thrift{economy, may_narrow_};
+      const int64_t room = budget - flow(thrift)->weight_bytes;
+      for (int threads = threads_;
+           threads >= 1 && (threads == threads_ || (!found && economy != Economy::none));
+           threads /= 2) {
         int64_t tried = 0;
         for (const int64_t percent : {4, 10, 30, 90}) {
           const int64_t workspace = room / 100 * percent / threads;
@@ -71,15 +77,19 @@ class Planner {
           if (schedule.cycles < best.cycles) best = std::move(schedule);
         }
       }
-      if (found) break;
     }
     return best;
   }
 
  private:
+  // Decoding is slow and a mapped file must not change, so those are tried only if they save much.
+  bool saves_weights(Economy economy, int64_t bytes) {
+    const auto weights = [&](Economy level) { return flow({level, may_narrow_})->weight_bytes; };
+    return economy == Economy::plain || weights(Economy::plain) - weights(economy) > bytes;
+  }
+
   std::shared_ptr<Dataflow> flow(const Thrift& thrift) {
-    std::shared_ptr<Dataflow>& known =
-        flows_[{thrift.weights, thrift.little_scratch, thrift.narrow_storage}];
+    std::shared_ptr<Dataflow>& known = flows_[{thrift.economy, thrift.narrow_storage}];
     if (!known) known = std::make_shared<Dataflow>(make_dataflow(graph_, thrift));
     return known;
   }
@@ -108,7 +118,7 @@ class Planner {
   int threads_;
   bool may_narrow_;
   double max_cycles_ = 0;
-  std::map<std::tuple<Thrift::Weights, bool, bool>, std::shared_ptr<Dataflow>> flows_;
+  std::map<std::pair<Economy, bool>, std::shared_ptr<Dataflow>> flows_;
 };
 
 std::string what_sets(const Schedule& schedule) {

@@ -126,7 +126,7 @@ Cost estimate(const Dataflow& flow, const Chain& chain) {
       traffic += whole_tensor_cycles(flow.tensors[tensor], job.region(input, total),
                                      job.inputs[input].strides());
     }
-    if (job.packed != kNone) {
+    if (job.packed != kNone && link.traits().packed_axis != cpu::kNoAxis) {
       const int axis = link.traits().packed_axis;
       const int64_t bytes =
           link.traits().packed_bytes / link.output->shape[axis] * total.size(axis);

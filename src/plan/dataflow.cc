@@ -7,6 +7,8 @@
 #include "base/fail.h"
 #include "base/hash.h"
 #include "cpu/copy.h"
+#include "cpu/decode.h"
+#include "graph/coded.h"
 #include "ops/moments.h"
 #include "ops/pointwise.h"
 #include "ops/reshape.h"
@@ -93,8 +95,7 @@ class Lowering {
       kernels_.emplace_back();
       if (needs_no_kernel(graph_, node)) continue;
       try {
-        kernels_.back() = cpu::make_kernel(
-            {graph_, node, thrift_.little_scratch, thrift_.weights == Thrift::Weights::plain});
+        kernels_.back() = cpu::make_kernel({graph_, node, thrift_.economy});
       } catch (const UnsupportedError& error) {
         problems += fmt::format("\n  layer {}: {}", fmt::join(node.layers, ", "), error.what());
       }
@@ -197,7 +198,32 @@ class Lowering {
                                             constant.type().shape.elements() * graph::kHeldBytes);
   }
 
+  int add_packed_codes(const graph::Constant& constant,
+                       const std::shared_ptr<const cpu::Kernel>& kernel) {
+    const cpu::Traits& traits = kernel->traits();
+    flow_.largest_constant_bytes = std::max(flow_.largest_constant_bytes, traits.packed_bytes);
+    const uint64_t key = hash_of(traits.packed_key, hash_bytes(traits.name), constant.key());
+    return add_weights(
+        DType::uint8, {traits.packed_bytes}, {0},
+        {key, traits.packed_bytes, [kernel, coded = constant.coded()](std::byte* to) {
+           const graph::Tensor parameters =
+               coded->parameters ? coded->parameters() : graph::Tensor();
+           const ArrayView codes{const_cast<char*>(coded->codes.data()), DType::uint8};
+           kernel->pack(std::array{codes, parameters.view()}, to);
+           coded->release(coded->codes);
+         }});
+  }
+
+  // Each use decodes anew, so that nothing is held between two.
+  Access decoded(const graph::Constant& constant, const Order& order) {
+    Job job{.kernel = cpu::make_decode(constant, thrift_.economy)};
+    job.packed = add_packed_codes(constant, job.kernel);
+    job.outputs = {add_tensor(DType::float32, constant.type().shape, order)};
+    return all_of(flow_.jobs[add_job(std::move(job))].outputs.front());
+  }
+
   Access constant_access(const graph::Constant& constant, const Order& order) {
+    if (cpu::is_decoded(constant, thrift_.economy)) return decoded(constant, order);
     const Shape shape = constant.type().shape;
     const DType dtype = graph::held_as(constant.type().dtype);
     const Shape strides = strides_in(order, shape);
@@ -305,12 +331,16 @@ class Lowering {
 
   int add_packed(const Node& node, const std::shared_ptr<const cpu::Kernel>& kernel) {
     const cpu::Traits& traits = kernel->traits();
+    if (traits.packs_codes) {
+      return add_packed_codes(
+          graph_.values[node.inputs[traits.packed_inputs.front()]].constant.value(), kernel);
+    }
     std::vector<graph::Constant> constants;
     int64_t plain_bytes = 0;
     uint64_t key = hash_of(traits.packed_key, hash_bytes(traits.name));
     for (const int input : traits.packed_inputs) {
       const std::optional<graph::Constant>& constant = graph_.values[node.inputs[input]].constant;
-      if (!constant) continue;
+      if (!constant || cpu::is_decoded(*constant, thrift_.economy)) continue;
       constants.push_back(*constant);
       count_reading(*constant);
       plain_bytes += constant->type().shape.elements() * graph::kHeldBytes;
@@ -325,7 +355,7 @@ class Lowering {
                           packer.cycles(Box::whole({traits.packed_bytes})) * kLatePackingRatio <
                               kernel->cycles(Box::whole(graph_.shape(node.outputs[0])));
     const bool late = traits.packed_bytes > 2 * plain_bytes &&
-                      (is_cheap || thrift_.weights == Thrift::Weights::packed_late);
+                      (is_cheap || thrift_.economy != cpu::Economy::none);
     if (constants.size() == traits.packed_inputs.size() && !late) {
       return add_weights(DType::uint8, {traits.packed_bytes}, {0},
                          {key, traits.packed_bytes, [=](std::byte* to) {

@@ -49,14 +49,7 @@ struct Job {
 
 /// What is traded for memory before any tensor is scheduled.
 struct Thrift {
-  enum class Weights : uint8_t {
-    fastest,
-    packed_late,  ///< Weights that grow when packed are packed before each use.
-    plain,
-  };
-
-  Weights weights = Weights::fastest;
-  bool little_scratch = false;
+  cpu::Economy economy = cpu::Economy::none;
   bool narrow_storage = false;
 };
 

@@ -88,10 +88,12 @@ std::string trade(const Budgeted& budgeted, int repeats) {
   const Schedule& schedule = budgeted.schedule;
   std::vector<std::string> means{"smaller tiles"};
   if (repeats > 0) means.push_back(fmt::format("{} layers computed again", repeats));
-  if (schedule.thrift.weights == Thrift::Weights::packed_late)
-    means.emplace_back("weights transformed before each use");
-  if (schedule.thrift.weights == Thrift::Weights::plain)
-    means.emplace_back("kernels with plain weights");
+  constexpr std::array kEconomies{
+      "", "weights transformed before each use", "kernels with plain weights",
+      "weights left compressed",
+      "weights left in the model's file, which must not change while it is loaded"};
+  if (schedule.thrift.economy != cpu::Economy::none)
+    means.emplace_back(kEconomies[static_cast<int>(schedule.thrift.economy)]);
   if (schedule.thrift.narrow_storage) means.emplace_back("16-bit storage");
   if (schedule.max_threads < budgeted.threads) means.emplace_back("fewer threads");
   return fmt::format(

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <set>
 
+#include "base/buffer.h"
 #include "cpu/machine.h"
 
 namespace pippin::plan {
@@ -136,7 +137,7 @@ bool Scheduler::shed() {
   std::optional<Change> best;
   std::pair best_price(true, HUGE_VAL);
   for (size_t i = 0; i < memory.leases.size(); ++i) {
-    const Lease& lease = memory.leases[i];
+    const Lifetime& lease = memory.leases[i];
     if (memory.tensors[i] == kNone || lease.first > step || lease.last < step ||
         lease.bytes * 50 < *fullest) {
       continue;
@@ -189,7 +190,7 @@ Scheduler::Leases Scheduler::lease_memory() {
   }
 
   std::vector<int64_t> changes(steps_.size() + 1);
-  for (const Lease& lease : memory.leases) {
+  for (const Lifetime& lease : memory.leases) {
     changes[lease.first] += lease.bytes;
     changes[lease.last + 1] -= lease.bytes;
   }
@@ -207,7 +208,7 @@ Scheduler::Leases Scheduler::lease_memory() {
 int64_t Scheduler::allow_overwriting(int job, int step, Leases& memory) {
   const Chain& chain = steps_.at(job);
   if (chain.tiling.wave == 0) return 0;
-  Lease& output = memory.leases[memory.of_tensor[chain.writes.back()]];
+  Lifetime& output = memory.leases[memory.of_tensor[chain.writes.back()]];
   int64_t largest = 0;
   for (const int id : chain.reads) {
     const int lease = memory.of_tensor[id];
@@ -229,7 +230,8 @@ int64_t Scheduler::allow_overwriting(int job, int step, Leases& memory) {
 
 Schedule Scheduler::sketch() {
   Leases memory = lease_memory();
-  Schedule schedule{.flow = flow_, .thrift = thrift_, .tensor_bytes = place_leases(memory.leases)};
+  Schedule schedule{
+      .flow = flow_, .thrift = thrift_, .tensor_bytes = pack_arena(memory.leases, kCacheLine)};
   schedule.max_threads = limits_.threads;
   for (const int lease : memory.of_tensor) {
     schedule.offsets.push_back(lease == kNone ? kNone : memory.leases[lease].offset);
@@ -243,11 +245,11 @@ Schedule Scheduler::sketch() {
     schedule.cycles += chain.cycles;
   }
   for (size_t i = 0; i < memory.leases.size(); ++i) {
-    const Lease& lease = memory.leases[i];
+    const Lifetime& lease = memory.leases[i];
     Pass& pass = schedule.passes[lease.first];
     if (memory.tensors[i] == kNone) pass.tally_offset = lease.offset;
     if (lease.overwrites == kNone) continue;
-    const Lease& input = memory.leases[lease.overwrites];
+    const Lifetime& input = memory.leases[lease.overwrites];
     if (lease.offset < input.offset + input.bytes && input.offset < lease.offset + lease.bytes) {
       pass.waves = input.offset - lease.offset >= lease.before ? Pass::Waves::forwards
                                                                : Pass::Waves::backwards;

@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "plan/arena.h"
+#include "base/arena.h"
 #include "plan/schedule.h"
 #include "plan/tiling.h"
 
@@ -35,7 +35,7 @@ class Scheduler {
   };
 
   struct Leases {
-    std::vector<Lease> leases;
+    std::vector<Lifetime> leases;
     std::vector<int> of_tensor;
     std::vector<int> tensors;         // Per lease; `kNone` for a step's tallies.
     std::vector<int64_t> live_bytes;  // Per step.

@@ -109,9 +109,8 @@ void multiply_whole_vectors(const Product& p, int64_t vectors) {
   const int64_t tall_tiles = p.rows - short_rows * tiles;
   const TileFunction tall = tile_function(vectors, short_rows + 1);
   const TileFunction low = tile_function(vectors, short_rows);
-  const int64_t row_bytes = vectors * kLanes * int64_t{sizeof(float)};
-  const int64_t step = p.upcoming != nullptr ? (row_bytes + tiles - 1) / tiles : 0;
-  const float* upcoming = p.upcoming != nullptr ? p.upcoming : p.b;
+  const int64_t step = (p.upcoming_row_bytes + tiles - 1) / tiles;
+  const auto* upcoming = static_cast<const char*>(p.upcoming != nullptr ? p.upcoming : p.b);
 
   for (int64_t i = 0; i < p.batch; ++i) {
     Stack stack{p.a + i * p.a_step,
@@ -119,7 +118,7 @@ void multiply_whole_vectors(const Product& p, int64_t vectors) {
                 p.c + i * p.c_step,
                 p.addend,
                 tall_tiles,
-                reinterpret_cast<const char*>(upcoming + i * p.b_step),
+                upcoming + i * p.b_step * int64_t{sizeof(float)},
                 step};
     if (tall_tiles > 0) tall(p, stack);
     stack.tiles = tiles - tall_tiles;

@@ -43,7 +43,8 @@ struct Product {
   ops::Activation activation;
 
   /// The panel that the next call reads; it is fetched into cache meanwhile.
-  const float* upcoming = nullptr;
+  const void* upcoming = nullptr;
+  int64_t upcoming_row_bytes = 0;
 
   /// The product is repeated with a, b, c and `upcoming` this many elements further each time.
   int64_t batch = 1;

@@ -1,0 +1,208 @@
+// The kernels that read a constant as its file holds it, and give just the floats that are needed.
+
+#include "cpu/decode.h"
+
+#include <cstring>
+
+#include "base/arithmetic.h"
+#include "cpu/factories.h"
+#include "cpu/loops.h"
+#include "cpu/machine.h"
+#include "cpu/simd/move.h"
+#include "graph/coded.h"
+#include "ops/gather.h"
+
+namespace pippin::cpu {
+namespace {
+
+using Kind = graph::Coding::Kind;
+
+// The system maps a file's pages in groups, so a read makes about this much more resident.
+constexpr int64_t kMappingSlack = 128 << 10;
+
+// Its packed bytes are the parameters and then, unless they stay in the file, the codes.
+class Decoding : public Kernel {
+ public:
+  void pack(std::span<const ArrayView> inputs, std::byte* packed) const override {
+    if (parameter_bytes_ > 0) std::memcpy(packed, inputs[1].data, parameter_bytes_);
+    if (!mapped_)
+      std::memcpy(packed + parameter_bytes_, inputs[0].data,
+                  traits_.packed_bytes - parameter_bytes_);
+  }
+
+  double cycles(const Box& box) const override {
+    const double per_element = coding_.kind == Kind::floats ? 0.5 : 3;
+    const double mapping =
+        mapped_ ? 8000 + 0.2 * static_cast<double>(coding_.code_bytes(box.elements())) : 0;
+    return per_element * static_cast<double>(box.elements()) + mapping;
+  }
+
+  // Never written: it stands for the file's pages while they are read.
+  int64_t scratch_bytes(const Box& box) const override {
+    return mapped_ ? coding_.code_bytes(box.elements()) + kMappingSlack : 0;
+  }
+
+ protected:
+  Decoding(Traits traits, const std::shared_ptr<const graph::Coded>& coded, int64_t elements,
+           bool mapped)
+      : Kernel(std::move(traits)), coding_(coded->coding), mapped_(mapped ? coded : nullptr) {
+    if (coding_.kind != Kind::floats) {
+      parameter_bytes_ = ceil_div(elements / coding_.columns, coding_.block_rows) *
+                         blocks_per_row() * coding_.parameters_per_block() * kFloatBytes;
+    }
+    traits_.packs_codes = true;
+    traits_.packed_bytes = parameter_bytes_ + (mapped ? 0 : coding_.code_bytes(elements));
+    traits_.packed_axis = kNoAxis;
+    traits_.name += mapped ? " from the file" : "";
+  }
+
+  void decode(const Call& call, int64_t first, int64_t count, float* to) const {
+    const std::byte* codes = mapped_ ? reinterpret_cast<const std::byte*>(mapped_->codes.data())
+                                     : call.packed + parameter_bytes_;
+    if (coding_.bits == 32) {
+      std::memcpy(to, codes + first * kFloatBytes, count * kFloatBytes);
+    } else if (coding_.bits == 16) {
+      decode_halves(codes + first * 2, count, to);
+    } else {
+      decode_fields(codes, reinterpret_cast<const float*>(call.packed), first, first + count, to);
+    }
+  }
+
+  void release_file() const {
+    if (mapped_) mapped_->release(mapped_->codes);
+  }
+
+ private:
+  int64_t blocks_per_row() const { return ceil_div(coding_.columns, coding_.block_columns); }
+
+  // Through a buffer, since a file's codes may lie at odd addresses.
+  static void decode_halves(const std::byte* codes, int64_t count, float* to) {
+    std::array<uint16_t, 512> halves;
+    for (int64_t done = 0; done < count; done += std::ssize(halves)) {
+      const int64_t piece = std::min(std::ssize(halves), count - done);
+      std::memcpy(halves.data(), codes + 2 * done, 2 * piece);
+      simd::convert({1, piece, halves.data(), 0, 1, to + done}, DType::float16, DType::float32);
+    }
+  }
+
+  int32_t field(const std::byte* codes, int64_t index) const {
+    const int bits = coding_.bits;
+    const std::byte* byte = codes + index * bits / 8;
+    const auto shift = static_cast<int>(index * bits % 8);
+    const auto first = static_cast<int32_t>(byte[0]);
+    const int32_t second = shift + bits > 8 ? static_cast<int32_t>(byte[1]) : 0;
+    const int32_t window = coding_.high_bits_first ? (first << 8 | second) >> (16 - bits - shift)
+                                                   : (first | second << 8) >> shift;
+    return window & ((1 << bits) - 1);
+  }
+
+  void decode_fields(const std::byte* codes, const float* parameters, int64_t first, int64_t last,
+                     float* to) const {
+    const int32_t sign = coding_.is_signed ? 1 << (coding_.bits - 1) : 0;
+    while (first < last) {
+      const auto [row, column] = std::div(first, coding_.columns);
+      const int64_t block = column / coding_.block_columns;
+      const float* own = parameters + (row / coding_.block_rows * blocks_per_row() + block) *
+                                          coding_.parameters_per_block();
+      const int64_t end = std::min(
+          last, first - column + std::min((block + 1) * coding_.block_columns, coding_.columns));
+      for (; first < end; ++first) {
+        const int32_t code = field(codes, first);
+        *to++ = coding_.kind == Kind::table
+                    ? own[code]
+                    : static_cast<float>((code ^ sign) - sign) * own[0] + own[1];
+      }
+    }
+  }
+
+  graph::Coding coding_;
+  std::shared_ptr<const graph::Coded> mapped_;
+  int64_t parameter_bytes_ = 0;
+};
+
+class Decode final : public Decoding {
+ public:
+  Decode(const graph::Constant& constant, bool mapped)
+      : Decoding(
+            {.name = "weights", .align = constant.type().shape, .grain = constant.type().shape},
+            constant.coded(), constant.type().shape.elements(), mapped) {
+    // Parts of rows would touch as many of the file's pages as whole ones.
+    allow_any_box(mapped ? ~ops::Axes().set(first_long_axis(constant.type().shape)) : ops::Axes());
+  }
+
+  void run(const Call& call) const override {
+    const ArrayView& output = call.outputs[0];
+    const Shape dense = dense_strides(output.shape);
+    const Loops loops(call.box.shape(), std::array{output.strides, dense});
+    const bool runs = loops.stride(0, 0) == 1 && loops.stride(0, 1) == 1;
+    int64_t first = 0;
+    for (int axis = 0; axis < dense.rank(); ++axis) first += call.box.begin[axis] * dense[axis];
+    loops.walk(runs ? 1 : 0, [&](const Loops::Offsets& offsets) {
+      decode(call, first + offsets[1], runs ? loops.size(0) : 1,
+             address(output, call.box.begin) + offsets[0]);
+    });
+    release_file();
+  }
+
+ private:
+  static int first_long_axis(const Shape& shape) {
+    return static_cast<int>(std::ranges::find_if(shape, [](int64_t size) { return size > 1; }) -
+                            shape.begin());
+  }
+};
+
+// An embedding: of a large table only the rows that are asked for are decoded.
+class CodedGather final : public Decoding {
+ public:
+  explicit CodedGather(const Site& site)
+      : Decoding({.name = "gather",
+                  .align = site.output().shape,
+                  .grain = site.output().shape,
+                  .input_inner = {{}, {}},
+                  .output_inner = ops::Axes().set(2),
+                  .packed_inputs = {0}},
+                 site.constant(0)->coded(), site.input(0).shape.elements(),
+                 site.economy == Economy::mapped) {
+    allow_any_box();
+  }
+
+  void run(const Call& call) const override {
+    const Box& box = call.box;
+    const Shape& table = call.inputs[0].shape;
+    const ArrayView& indices = call.inputs[1];
+    for (int64_t a = box.begin[0]; a < box.end[0]; ++a) {
+      for (int64_t m = box.begin[1]; m < box.end[1]; ++m) {
+        const int32_t index = *address<int32_t>(indices, {indices.shape[0] == 1 ? 0 : a, m, 0});
+        const int64_t row = a * table[1] + ops::Gather::position(index, table[1]);
+        decode(call, row * table[2] + box.begin[2], box.size(2),
+               address(call.outputs[0], {a, m, box.begin[2]}));
+        release_file();
+      }
+    }
+  }
+};
+
+}  // namespace
+
+KernelPointer make_decode(const graph::Constant& constant, Economy economy) {
+  return std::make_unique<Decode>(constant, economy == Economy::mapped);
+}
+
+KernelPointer make_coded_gather(const Site& site) {
+  const graph::Constant* table = site.constant(0);
+  const bool suits = table != nullptr && site.input(1).shape[2] == 1 &&
+                     site.input(0).shape[2] > 1 &&
+                     site.input(0).shape.elements() > 2 * site.output().shape.elements() &&
+                     is_decoded(*table, std::max(site.economy, Economy::compressed));
+  return suits ? std::make_unique<CodedGather>(site) : nullptr;
+}
+
+bool is_decoded(const graph::Constant& constant, Economy economy) {
+  if (!constant.coded() || economy < Economy::compressed) return false;
+  const graph::Coding& coding = constant.coded()->coding;
+  const int64_t elements = constant.type().shape.elements();
+  return economy == Economy::mapped ? coding.code_bytes(elements) >= kMappingSlack / 2
+                                    : coding.bits < 32 && elements >= 4096;
+}
+
+}  // namespace pippin::cpu

@@ -1,0 +1,249 @@
+#include "cpu/simd/coded.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "base/half.h"
+#include "cpu/simd/multiply.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/simd/coded.cc"
+#include <hwy/foreach_target.h>
+
+#include "cpu/simd/vector-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace pippin::cpu::simd::HWY_NAMESPACE {
+namespace {
+
+using Kind = graph::Coding::Kind;
+using WordTag = hn::RebindToSigned<Tag>;
+using Words = hn::Vec<WordTag>;
+
+constexpr int kMaxVectors = Unit{"", kLanes, kRegisters}.max_vectors();
+// Far enough ahead to cover the wait for main memory.
+constexpr int64_t kPrefetchBytes = 2048;
+
+// Each reader gives the weights of one vector of columns, for the `kStep` rows that lie together.
+struct Floats {
+  static constexpr int kStep = 4;
+  static constexpr int kStepBytes = kStep * 4;
+
+  HWY_INLINE Vector read(const std::byte* step, int64_t stride, int vector, int row) const {
+    return load(reinterpret_cast<const float*>(step) + row * stride + vector * kLanes);
+  }
+};
+
+struct Halves {
+  static constexpr int kStep = 4;
+  static constexpr int kStepBytes = kStep * 2;
+
+  HWY_INLINE Vector read(const std::byte* step, int64_t stride, int vector, int row) const {
+    const std::byte* from = step + (row * stride + vector * kLanes) * 2;
+#if HWY_TARGET == HWY_SSE4 || HWY_TARGET >= HWY_EMU128
+    std::array<float, kLanes> lanes;
+    for (int i = 0; i < kLanes; ++i)
+      lanes[i] = half_to_float(reinterpret_cast<const uint16_t*>(from)[i]);
+    return load(lanes.data());
+#else
+    const hn::Rebind<hwy::float16_t, Tag> halves;
+    return hn::PromoteTo(Tag(), hn::LoadU(halves, reinterpret_cast<const hwy::float16_t*>(from)));
+#endif
+  }
+};
+
+template <int Bits>
+struct Fields {
+  static constexpr int kStep = 32 / Bits;
+  static constexpr int kStepBytes = 4;
+  static constexpr int32_t kMask = (1 << Bits) - 1;
+
+  static HWY_INLINE Words words(const std::byte* step, int vector) {
+    return hn::LoadU(WordTag(), reinterpret_cast<const int32_t*>(step) + vector * kLanes);
+  }
+  static HWY_INLINE Words field(Words words, int row) {
+    const auto bits = hn::BitCast(hn::RebindToUnsigned<Tag>(), words);
+    const Words shifted = hn::BitCast(WordTag(), hn::ShiftRightSame(bits, row * Bits));
+    return row == kStep - 1 ? shifted : hn::And(shifted, hn::Set(WordTag(), kMask));
+  }
+};
+
+// To save the shift, a field is left where it is in its half of the word, and so comes out too
+// large by `factor(row)`. The prepared row makes up for that.
+template <int Bits>
+struct Linear : Fields<Bits> {
+  static constexpr int kHalf = Fields<Bits>::kStep / 2;
+
+  static constexpr float factor(int row) { return static_cast<float>(1 << (row % kHalf * Bits)); }
+
+  HWY_INLINE Vector read(const std::byte* step, int64_t /*stride*/, int vector, int row) const {
+    Words words = this->words(step, vector);
+    if (row >= kHalf) words = hn::ShiftRight<16>(words);
+    return hn::ConvertTo(Tag(),
+                         hn::And(words, hn::Set(WordTag(), this->kMask << (row % kHalf * Bits))));
+  }
+};
+
+template <int Bits>
+struct Table : Fields<Bits> {
+  const float* tables;
+
+  HWY_INLINE Vector read(const std::byte* step, int64_t /*stride*/, int vector, int row) const {
+    const Words index = this->field(this->words(step, vector), row);
+    const auto lane = hn::IndicesFromVec(Tag(), hn::And(index, hn::Set(WordTag(), kLanes - 1)));
+    const float* table = tables + vector * kMaxTableEntries;
+    Vector result = hn::TableLookupLanes(load(table), lane);
+    PIPPIN_UNROLL for (int first = kLanes; first < (1 << Bits); first += kLanes) {
+      const auto is_here = hn::RebindMask(Tag(), index > hn::Set(WordTag(), first - 1));
+      result = hn::IfThenElse(is_here, hn::TableLookupLanes(load(table + first), lane), result);
+    }
+    return result;
+  }
+};
+
+template <class Reader>
+constexpr bool kIsLinear = requires {
+  Reader::factor(0);
+};
+
+template <class Action>
+HWY_INLINE void with_reader(const CodedPanel& panel, const Action& action) {
+  if (panel.kind == Kind::floats) return panel.bits == 32 ? action(Floats()) : action(Halves());
+  if (panel.kind == Kind::table) {
+    return panel.bits == 2 ? action(Table<2>{{}, panel.parameters})
+                           : action(Table<4>{{}, panel.parameters});
+  }
+  if (panel.bits == 8) return action(Linear<8>());
+  panel.bits == 2 ? action(Linear<2>()) : action(Linear<4>());
+}
+
+template <class Reader>
+void expand_rows(const CodedPanel panel, const Reader reader, int64_t first, int64_t count,
+                 float* to) {
+  const int64_t stride = panel.stride;
+  const auto* step = static_cast<const std::byte*>(panel.codes) +
+                     first / Reader::kStep * Reader::kStepBytes * stride;
+  for (int64_t done = 0; done < count; done += Reader::kStep, step += Reader::kStepBytes * stride) {
+    const float* block = kIsLinear<Reader>
+                             ? panel.parameters + (first + done) / panel.block_depth * 2 * stride
+                             : nullptr;
+    for (int vector = 0; vector * kLanes < stride; ++vector) {
+      PIPPIN_UNROLL for (int row = 0; row < Reader::kStep; ++row) {
+        if (done + row >= count) break;
+        Vector weights = reader.read(step, stride, vector, row);
+        if constexpr (kIsLinear<Reader>) {
+          weights =
+              hn::MulAdd(weights, load(block + vector * kLanes) * splat(1 / Reader::factor(row)),
+                         load(block + stride + vector * kLanes));
+        }
+        store(weights, to + (done + row) * stride + vector * kLanes);
+      }
+    }
+  }
+}
+
+// Several sums for each vector, or every step would wait for the one before it.
+template <int Vectors, class Reader>
+HWY_INLINE std::array<Vector, Vectors> sum_rows(const Reader& reader, const std::byte* step,
+                                                const float* x, int64_t count) {
+  constexpr int kSums = Vectors >= 3 ? 2 : 4;
+  constexpr int64_t kStride = int64_t{Vectors} * kLanes;
+  constexpr int64_t kBytes = Reader::kStepBytes * kStride;
+  std::array<std::array<Vector, Vectors>, kSums> sums;
+  PIPPIN_UNROLL for (auto& row : sums) row.fill(zero());
+  const auto add_row = [&](int row, int sum) HWY_ATTR {
+    PIPPIN_UNROLL for (int j = 0; j < Vectors; ++j) {
+      sums[sum][j] = hn::MulAdd(splat(x[row]), reader.read(step, kStride, j, row), sums[sum][j]);
+    }
+  };
+  for (; count >= Reader::kStep; count -= Reader::kStep, x += Reader::kStep, step += kBytes) {
+    PIPPIN_UNROLL for (int line = 0; line < kBytes; line += 64)
+        __builtin_prefetch(step + kPrefetchBytes + line);
+    PIPPIN_UNROLL for (int row = 0; row < Reader::kStep; ++row) add_row(row, row % kSums);
+  }
+  if constexpr (std::is_same_v<Reader, Floats> || std::is_same_v<Reader, Halves>) {
+    for (int row = 0; row < count; ++row) add_row(row, 0);
+  }
+  PIPPIN_UNROLL for (int sum = 1; sum < kSums; ++sum) {
+    PIPPIN_UNROLL for (int j = 0; j < Vectors; ++j) sums[0][j] += sums[sum][j];
+  }
+  return sums[0];
+}
+
+template <class Reader, int Vectors = kMaxVectors>
+void multiply_vectors(const CodedPanel& panel, const Reader reader, const float* x, float* to) {
+  constexpr int64_t kStride = int64_t{Vectors} * kLanes;
+  if constexpr (Vectors > 1) {
+    if (panel.stride < kStride) return multiply_vectors<Reader, Vectors - 1>(panel, reader, x, to);
+  }
+  const auto* step = static_cast<const std::byte*>(panel.codes);
+  std::array<Vector, Vectors> totals;
+  if constexpr (kIsLinear<Reader>) {
+    totals.fill(zero());
+    const float* block = panel.parameters;
+    const float* x_sum = x + panel.depth;
+    const int64_t rows = panel.block_depth;
+    for (const float* end = x_sum; x != end; x += rows, block += 2 * kStride, ++x_sum) {
+      const std::array<Vector, Vectors> sums = sum_rows<Vectors>(reader, step, x, rows);
+      step += rows / Reader::kStep * Reader::kStepBytes * kStride;
+      PIPPIN_UNROLL for (int j = 0; j < Vectors; ++j) {
+        __builtin_prefetch(block + 16 * kStride + 2 * j * kLanes);
+        totals[j] += hn::MulAdd(sums[j], load(block + j * kLanes),
+                                splat(*x_sum) * load(block + kStride + j * kLanes));
+      }
+    }
+  } else {
+    totals = sum_rows<Vectors>(reader, step, x, panel.depth);
+  }
+  PIPPIN_UNROLL for (int j = 0; j < Vectors; ++j) store(totals[j], to + j * kLanes);
+}
+
+}  // namespace
+
+void expand(const CodedPanel& panel, int64_t first, int64_t count, float* to) {
+  with_reader(panel, [&](auto reader) HWY_ATTR { expand_rows(panel, reader, first, count, to); });
+}
+
+void prepare_row(const CodedPanel& panel, const float* x, float* prepared) {
+  with_reader(panel, [&]<class Reader>(Reader /*reader*/) HWY_ATTR {
+    if constexpr (kIsLinear<Reader>) {
+      for (int64_t first = 0, block = 0; first < panel.depth; first += panel.block_depth, ++block) {
+        std::array<float, Reader::kStep> sums{};
+        for (int64_t i = first; i < first + panel.block_depth; i += Reader::kStep) {
+          PIPPIN_UNROLL for (int row = 0; row < Reader::kStep; ++row) {
+            sums[row] += x[i + row];
+            prepared[i + row] = x[i + row] * (1 / Reader::factor(row));
+          }
+        }
+        prepared[panel.depth + block] = std::accumulate(sums.begin(), sums.end(), 0.0F);
+      }
+    }
+  });
+}
+
+void multiply_row(const CodedPanel& panel, const float* x, float* sums) {
+  with_reader(panel, [&](auto reader) HWY_ATTR { multiply_vectors(panel, reader, x, sums); });
+}
+
+}  // namespace pippin::cpu::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace pippin::cpu::simd {
+
+HWY_EXPORT(expand);
+HWY_EXPORT(prepare_row);
+HWY_EXPORT(multiply_row);
+
+void expand(const CodedPanel& panel, int64_t first, int64_t count, float* to) {
+  HWY_DYNAMIC_DISPATCH(expand)(panel, first, count, to);
+}
+void prepare_row(const CodedPanel& panel, const float* x, float* prepared) {
+  HWY_DYNAMIC_DISPATCH(prepare_row)(panel, x, prepared);
+}
+void multiply_row(const CodedPanel& panel, const float* x, float* sums) {
+  HWY_DYNAMIC_DISPATCH(multiply_row)(panel, x, sums);
+}
+
+}  // namespace pippin::cpu::simd
+#endif
