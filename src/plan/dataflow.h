@@ -8,6 +8,8 @@ namespace pippin::plan {
 
 inline constexpr int kNone = -1;
 
+using SharedKernel = std::shared_ptr<const cpu::Kernel>;
+
 /// Elements that a job makes or reads. Whether they are ever whole in memory is decided later.
 struct Tensor {
   enum class Home : uint8_t { arena, weights, input, output };
@@ -32,7 +34,7 @@ struct Tensor {
 
 /// A kernel with its operands.
 struct Job {
-  std::shared_ptr<const cpu::Kernel> kernel;
+  SharedKernel kernel;
   std::shared_ptr<const graph::Op> op;  ///< Null for a copy, and for packing.
   std::vector<graph::Type> input_types;
   std::vector<Access> inputs;  ///< Those that are packed have no tensor.
@@ -41,7 +43,6 @@ struct Job {
   int moments = kNone;           ///< The tensor for the statistics of its output.
   bool usually_skipped = false;  ///< A copy at a port, which the caller's usual layout makes idle.
   std::vector<std::string> layers;
-  int node = kNone;  ///< The graph's node that it is for.
 
   /// The part of an input's access that a box of the output needs.
   Box region(int input, const Box& box) const;
@@ -61,8 +62,7 @@ struct Dataflow {
   std::vector<graph::Packing> packings;
   int64_t weight_bytes = 0;
   int64_t largest_constant_bytes = 0;
-  std::vector<int> imports;  ///< The copy for each port, or `kNone` if it needs none.
-  std::vector<int> exports;
+  std::vector<int> imports;  ///< The copy for each input port, or `kNone` if it needs none.
 };
 
 /// Throws `UnsupportedError` naming each layer that has no kernel.
