@@ -8,7 +8,6 @@
 #include "cpu/factories.h"
 #include "cpu/loops.h"
 #include "cpu/machine.h"
-#include "cpu/simd/move.h"
 #include "graph/coded.h"
 #include "ops/gather.h"
 
@@ -31,7 +30,7 @@ class Decoding : public Kernel {
   }
 
   double cycles(const Box& box) const override {
-    const double per_element = coding_.kind == Kind::floats ? 0.5 : 3;
+    const double per_element = coding_.kind == Kind::floats ? 1 : 4;
     const double mapping =
         mapped_ ? 8000 + 0.2 * static_cast<double>(coding_.code_bytes(box.elements())) : 0;
     return per_element * static_cast<double>(box.elements()) + mapping;
@@ -48,7 +47,8 @@ class Decoding : public Kernel {
       : Kernel(std::move(traits)), coding_(coded->coding), mapped_(mapped ? coded : nullptr) {
     if (coding_.kind != Kind::floats) {
       parameter_bytes_ = ceil_div(elements / coding_.columns, coding_.block_rows) *
-                         blocks_per_row() * coding_.parameters_per_block() * kFloatBytes;
+                         ceil_div(coding_.columns, coding_.block_columns) *
+                         coding_.parameters_per_block() * kFloatBytes;
     }
     traits_.packs_codes = true;
     traits_.packed_bytes = parameter_bytes_ + (mapped ? 0 : coding_.code_bytes(elements));
@@ -57,15 +57,11 @@ class Decoding : public Kernel {
   }
 
   void decode(const Call& call, int64_t first, int64_t count, float* to) const {
-    const std::byte* codes = mapped_ ? reinterpret_cast<const std::byte*>(mapped_->codes.data())
-                                     : call.packed + parameter_bytes_;
-    if (coding_.bits == 32) {
-      std::memcpy(to, codes + first * kFloatBytes, count * kFloatBytes);
-    } else if (coding_.bits == 16) {
-      decode_halves(codes + first * 2, count, to);
-    } else {
-      decode_fields(codes, reinterpret_cast<const float*>(call.packed), first, first + count, to);
-    }
+    const std::string_view held(reinterpret_cast<const char*>(call.packed) + parameter_bytes_,
+                                traits_.packed_bytes - parameter_bytes_);
+    graph::decode(coding_, mapped_ ? mapped_->codes : held,
+                  reinterpret_cast<const float*>(call.packed), first,
+                  {to, static_cast<size_t>(count)});
   }
 
   void release_file() const {
@@ -73,48 +69,6 @@ class Decoding : public Kernel {
   }
 
  private:
-  int64_t blocks_per_row() const { return ceil_div(coding_.columns, coding_.block_columns); }
-
-  // Through a buffer, since a file's codes may lie at odd addresses.
-  static void decode_halves(const std::byte* codes, int64_t count, float* to) {
-    std::array<uint16_t, 512> halves;
-    for (int64_t done = 0; done < count; done += std::ssize(halves)) {
-      const int64_t piece = std::min(std::ssize(halves), count - done);
-      std::memcpy(halves.data(), codes + 2 * done, 2 * piece);
-      simd::convert({1, piece, halves.data(), 0, 1, to + done}, DType::float16, DType::float32);
-    }
-  }
-
-  int32_t field(const std::byte* codes, int64_t index) const {
-    const int bits = coding_.bits;
-    const std::byte* byte = codes + index * bits / 8;
-    const auto shift = static_cast<int>(index * bits % 8);
-    const auto first = static_cast<int32_t>(byte[0]);
-    const int32_t second = shift + bits > 8 ? static_cast<int32_t>(byte[1]) : 0;
-    const int32_t window = coding_.high_bits_first ? (first << 8 | second) >> (16 - bits - shift)
-                                                   : (first | second << 8) >> shift;
-    return window & ((1 << bits) - 1);
-  }
-
-  void decode_fields(const std::byte* codes, const float* parameters, int64_t first, int64_t last,
-                     float* to) const {
-    const int32_t sign = coding_.is_signed ? 1 << (coding_.bits - 1) : 0;
-    while (first < last) {
-      const auto [row, column] = std::div(first, coding_.columns);
-      const int64_t block = column / coding_.block_columns;
-      const float* own = parameters + (row / coding_.block_rows * blocks_per_row() + block) *
-                                          coding_.parameters_per_block();
-      const int64_t end = std::min(
-          last, first - column + std::min((block + 1) * coding_.block_columns, coding_.columns));
-      for (; first < end; ++first) {
-        const int32_t code = field(codes, first);
-        *to++ = coding_.kind == Kind::table
-                    ? own[code]
-                    : static_cast<float>((code ^ sign) - sign) * own[0] + own[1];
-      }
-    }
-  }
-
   graph::Coding coding_;
   std::shared_ptr<const graph::Coded> mapped_;
   int64_t parameter_bytes_ = 0;

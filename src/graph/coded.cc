@@ -22,46 +22,51 @@ uint32_t code_at(const Coding& coding, std::string_view codes, size_t index) {
 }
 
 void decode_run(const Coding& coding, std::string_view codes, const float* parameters, size_t first,
-                size_t last, float* values) {
-  if (coding.kind == Coding::Kind::table) {
-    for (size_t i = first; i < last; ++i) values[i] = parameters[code_at(coding, codes, i)];
-    return;
-  }
+                std::span<float> values) {
   const int32_t sign = coding.is_signed ? 1 << (coding.bits - 1) : 0;
-  for (size_t i = first; i < last; ++i) {
-    const int32_t code = (static_cast<int32_t>(code_at(coding, codes, i)) ^ sign) - sign;
-    values[i] = static_cast<float>(code) * parameters[0] + parameters[1];
+  for (float& value : values) {
+    const auto code = static_cast<int32_t>(code_at(coding, codes, first++));
+    value = coding.kind == Coding::Kind::table
+                ? parameters[code]
+                : static_cast<float>((code ^ sign) - sign) * parameters[0] + parameters[1];
   }
 }
 
-void decode(const Coded& coded, std::span<float> values) {
-  const Coding coding = coded.coding;
-  if (coding.bits == 32) {
-    coded.codes.copy(reinterpret_cast<char*>(values.data()), values.size_bytes());
-    return;
+// In runs of a fixed length, which the compiler vectorizes.
+void widen_halves(const char* codes, std::span<float> values) {
+  std::array<uint16_t, 16> run{};
+  size_t done = 0;
+  for (; done + run.size() <= values.size(); done += run.size()) {
+    std::memcpy(run.data(), codes + 2 * done, sizeof(run));
+    for (size_t i = 0; i < run.size(); ++i) values[done + i] = half_to_float(run[i]);
   }
-  if (coding.bits == 16) {
-    for (size_t i = 0; i < values.size(); ++i) {
-      uint16_t half = 0;
-      std::memcpy(&half, &coded.codes[i * 2], 2);
-      values[i] = half_to_float(half);
-    }
-    return;
-  }
-  const Tensor parameters = coded.parameters();
-  const int64_t row_blocks = ceil_div(coding.columns, coding.block_columns);
-  for (int64_t row = 0; row * coding.columns < std::ssize(values); ++row) {
-    for (int64_t block = 0; block < row_blocks; ++block) {
-      const int64_t index = row / coding.block_rows * row_blocks + block;
-      const int64_t end = std::min((block + 1) * coding.block_columns, coding.columns);
-      decode_run(coding, coded.codes, &parameters.floats()[index * coding.parameters_per_block()],
-                 row * coding.columns + block * coding.block_columns, row * coding.columns + end,
-                 values.data());
-    }
-  }
+  std::memcpy(run.data(), codes + 2 * done, 2 * (values.size() - done));
+  for (size_t i = done; i < values.size(); ++i) values[i] = half_to_float(run[i - done]);
 }
 
 }  // namespace
+
+void decode(const Coding& coding, std::string_view codes, const float* parameters, int64_t first,
+            std::span<float> values) {
+  if (values.empty()) return;
+  if (coding.bits == 16) return widen_halves(codes.data() + 2 * first, values);
+  if (coding.bits == 32) {
+    std::memcpy(values.data(), codes.data() + 4 * first, values.size_bytes());
+    return;
+  }
+  const int64_t blocks_per_row = ceil_div(coding.columns, coding.block_columns);
+  while (!values.empty()) {
+    const auto [row, column] = std::div(first, coding.columns);
+    const int64_t block = column / coding.block_columns;
+    const int64_t end = std::min((block + 1) * coding.block_columns, coding.columns);
+    const int64_t count = std::min(end - column, std::ssize(values));
+    const int64_t index = row / coding.block_rows * blocks_per_row + block;
+    decode_run(coding, codes, parameters + index * coding.parameters_per_block(), first,
+               values.first(count));
+    first += count;
+    values = values.subspan(count);
+  }
+}
 
 Constant coded_constant(const Type& type, uint64_t key, Coded coded) {
   const auto shared = std::make_shared<const Coded>(std::move(coded));
@@ -73,7 +78,8 @@ Constant coded_constant(const Type& type, uint64_t key, Coded coded) {
       return Tensor(type, codes, lease);
     }
     Tensor tensor(type);
-    decode(*shared, tensor.floats());
+    const Tensor parameters = shared->parameters ? shared->parameters() : Tensor();
+    decode(shared->coding, shared->codes, parameters.floats().data(), 0, tensor.floats());
     return tensor;
   };
   return {type, key, read, shared};

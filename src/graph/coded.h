@@ -29,6 +29,10 @@ struct Coding {
   int64_t code_bytes(int64_t elements) const { return (elements * bits + 7) / 8; }
 };
 
+/// Gives the elements from number `first` on. It allocates nothing.
+void decode(const Coding& coding, std::string_view codes, const float* parameters, int64_t first,
+            std::span<float> values);
+
 /// A constant as its file holds it, so that kernels can leave it compressed, or in the file.
 struct Coded {
   Coding coding;
