@@ -353,10 +353,8 @@ class WinogradConv final : public ConvKernel {
       for (const Tile& tile : tiles) {
         const int64_t y = tile.y * step + down;
         const int64_t x = tile.x * step + across;
-        out.top = cells_before(box.begin[2] - y);
-        out.bottom = cells_before(box.end[2] - y);
-        out.left = cells_before(box.begin[3] - x);
-        out.right = cells_before(box.end[3] - x);
+        out.rows = cells_before(box.end[2] - y);
+        out.columns = cells_before(box.end[3] - x);
         out.pixels = operands.output.at(tile.picture, y, x, channel);
         out.addend = operands.adds ? operands.addend.at(tile.picture, y, x, channel) : nullptr;
         simd::transform_output(out);

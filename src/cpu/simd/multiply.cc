@@ -40,10 +40,8 @@ HWY_INLINE void finish_tile(const Product& p, const float* addend, Sums<Rows, Ve
     }
   }
   if (p.activation.is_identity()) return;
-  PIPPIN_UNROLL for (int i = 0; i < Rows; ++i) {
-    PIPPIN_UNROLL for (int j = 0; j < Vectors; ++j) sums[i][j] =
-        activated(sums[i][j], p.activation);
-  }
+  const ops::Activation activation = p.activation;
+  PIPPIN_UNROLL for (int i = 0; i < Rows; ++i) activate(sums[i], activation);
 }
 
 template <int Rows, int Vectors>

@@ -133,9 +133,9 @@ HWY_INLINE void measure_piece(const float* x, int64_t count, int64_t stride, int
   const auto over_pixels = [&](const auto& step) HWY_ATTR {
     std::array<Vector, 4> parts{zero(), zero(), zero(), zero()};
     int64_t i = 0;
-    for (; channels >= kLanes && i + 4 <= count; i += 4) {
+    for (; i + 4 <= count; i += 4) {
       PIPPIN_UNROLL for (int j = 0; j < 4; ++j) parts[j] =
-          step(parts[j], load(x + (i + j) * stride));
+          step(parts[j], load_first(x + (i + j) * stride, channels));
     }
     for (; i < count; ++i) parts[0] = step(parts[0], load_first(x + i * stride, channels));
     return (parts[0] + parts[1]) + (parts[2] + parts[3]);

@@ -88,6 +88,25 @@ HWY_INLINE Vector pooled(Vector sum, float factor) {
   return hn::Sqrt(sum);
 }
 
+template <Kind K, bool Narrow>
+HWY_INLINE void finish_pixels(const Slide& s, Sums& sums, const std::array<float, kPixels>& factors,
+                              int64_t x, int64_t c) {
+  const int64_t pixels = s.last - x;
+  if constexpr (K == Kind::weighted) {
+    PIPPIN_UNROLL for (int i = 0; i < kPixels; ++i) {
+      if (s.addend == nullptr || i >= pixels) break;
+      sums[i] += load_channels<Narrow>(s, s.addend + (x + i) * s.addend_stride + c);
+    }
+    activate(sums, s.activation);
+  }
+  float* output = s.output + x * s.output_stride + c;
+  PIPPIN_UNROLL for (int i = 0; i < kPixels; ++i, output += s.output_stride) {
+    if (i >= pixels) break;
+    store_first(K == Kind::weighted ? sums[i] : pooled<K>(sums[i], factors[i]), output,
+                Narrow ? s.channels : kLanes);
+  }
+}
+
 // `Taps` is the window's width, or 1 for any width, stride and dilation.
 template <Kind K, int Taps = 1, int Stride = 1, bool Narrow = false>
 HWY_NOINLINE void slide_row(const Slide s) {
@@ -122,16 +141,54 @@ HWY_NOINLINE void slide_row(const Slide s) {
               inside, weights, sums);
         }
       }
-      float* output = s.output + x * s.output_stride + c;
-      PIPPIN_UNROLL for (int i = 0; i < kPixels; ++i, output += s.output_stride) {
-        if (i >= pixels) break;
-        Vector result = sums[i];
-        if (K == Kind::weighted && s.addend != nullptr) {
-          result += load_channels<Narrow>(s, s.addend + (x + i) * s.addend_stride + c);
+      finish_pixels<K, Narrow>(s, sums, factors, x, c);
+    }
+  }
+}
+
+// A filter of up to 3 by 3 fits the registers. Each input column is then loaded once, and added to
+// the outputs that are under way.
+template <int Stride>
+HWY_NOINLINE void roll_filter(const Slide s) {
+  constexpr int64_t kStretch = 64;  // Its lines stay in the first cache for the next channels.
+  const int64_t second_row = s.rows > 1 ? s.row_stride : 0;
+  const int64_t third_row = s.rows > 2 ? 2 * s.row_stride : 0;
+  for (int64_t first = s.first; first < s.last; first += kStretch) {
+    const int64_t count = std::min(kStretch, s.last - first);
+    for (int64_t channel = 0; channel < s.channels; channel += kLanes) {
+      const int64_t c = std::min(channel, s.channels - kLanes);
+      std::array<Vector, 9> weights;
+      PIPPIN_UNROLL for (int tap = 0; tap < 9; ++tap) {
+        weights[tap] = tap / 3 < s.rows ? load(s.weights + tap * s.tap_stride + c) : zero();
+      }
+      int64_t column = first * Stride - s.window.pad_begin;
+      const float* input = s.input + column * s.pixel_stride + c;
+      // Adds the next column, times a tap of the filter, to each sum that is given.
+      const auto add_column = [&](Vector* left, Vector* middle, Vector* right) HWY_ATTR {
+        if (HWY_LIKELY(static_cast<uint64_t>(column) < static_cast<uint64_t>(s.width))) {
+          PIPPIN_UNROLL for (int row = 0; row < 3; ++row) {
+            const Vector x = load(input + (row == 0 ? 0 : row == 1 ? second_row : third_row));
+            if (left != nullptr) *left = hn::MulAdd(x, weights[3 * row], *left);
+            if (middle != nullptr) *middle = hn::MulAdd(x, weights[3 * row + 1], *middle);
+            if (right != nullptr) *right = hn::MulAdd(x, weights[3 * row + 2], *right);
+          }
         }
-        result =
-            K == Kind::weighted ? activated(result, s.activation) : pooled<K>(result, factors[i]);
-        store_first(result, output, Narrow ? s.channels : kLanes);
+        ++column;
+        input += s.pixel_stride;
+      };
+
+      Vector now = load(s.bias + c);
+      Vector next = now;
+      add_column(&now, nullptr, nullptr);
+      if (Stride == 1) add_column(&next, &now, nullptr);
+      float* output = s.output + first * s.output_stride + c;
+      for (int64_t i = 0; i < count; ++i, output += s.output_stride) {
+        Vector fresh = load(s.bias + c);
+        if (Stride == 2) add_column(nullptr, &now, nullptr);
+        add_column(&fresh, Stride == 1 ? &next : nullptr, &now);
+        store(clamped(now, s.activation), output);
+        now = Stride == 1 ? next : fresh;
+        next = fresh;
       }
     }
   }
@@ -143,6 +200,11 @@ void slide_any(const Slide& s) {
   const auto is = [&](int64_t size, int64_t stride) {
     return s.window.size == size && s.window.stride == stride && s.window.dilation == 1;
   };
+  if (K == Kind::weighted && s.rows >= 1 && s.rows <= 3 && s.addend == nullptr &&
+      s.activation.slope == 1) {
+    if (is(3, 1)) return roll_filter<1>(s);
+    if (is(3, 2)) return roll_filter<2>(s);
+  }
   if constexpr (K != Kind::l2) {
     if (is(3, 1)) return slide_row<K, 3, 1>(s);
     if (is(3, 2)) return slide_row<K, 3, 2>(s);

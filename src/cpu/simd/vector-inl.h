@@ -10,6 +10,7 @@
 
 #include <array>
 #include <cstdint>
+#include <cstring>
 
 #include "ops/activation.h"
 
@@ -41,9 +42,18 @@ HWY_INLINE std::array<float, kLanes> lanes_of(Vector value) {
   return lanes;
 }
 
-// These two touch only the first `count` elements. Highway's masked forms may fault past the end.
+// These two touch only the first `count` elements. Before AVX-512 a masked load may fault on a page
+// that it doesn't need, and a masked store is slow.
 HWY_INLINE Vector load_first(const float* from, int64_t count, float rest = 0) {
   if (count >= kLanes) return load(from);
+  if constexpr (kLanes >= 8) {
+    constexpr uintptr_t kPage = 4096;
+    if (kLanes == 16 || reinterpret_cast<uintptr_t>(from) % kPage <= kPage - sizeof(Vector)) {
+      const Mask wanted = hn::FirstN(Tag(), count);
+      const Vector part = hn::MaskedLoad(wanted, Tag(), from);
+      return rest == 0 ? part : hn::IfThenElse(wanted, part, splat(rest));
+    }
+  }
   std::array<float, kLanes> lanes;
   PIPPIN_UNROLL for (int i = 0; i < kLanes; ++i) lanes[i] = i < count ? from[i] : rest;
   return load(lanes.data());
@@ -51,10 +61,13 @@ HWY_INLINE Vector load_first(const float* from, int64_t count, float rest = 0) {
 
 HWY_INLINE void store_first(Vector value, float* to, int64_t count) {
   if (count >= kLanes) return store(value, to);
+  if constexpr (kLanes == 16) return hn::BlendedStore(value, hn::FirstN(Tag(), count), Tag(), to);
   const std::array<float, kLanes> lanes = lanes_of(value);
-  for (int i = 0; i < kLanes - 1; ++i) {
-    if (i >= count) return;
-    to[i] = lanes[i];
+  int done = 0;
+  PIPPIN_UNROLL for (int size = kLanes / 2; size >= 1; size /= 2) {
+    if ((count & size) == 0) continue;
+    std::memcpy(to + done, &lanes[done], size * sizeof(float));
+    done += size;
   }
 }
 
@@ -76,11 +89,18 @@ HWY_INLINE Vector larger(Vector a, Vector b) {
   return hn::Or(at_least(a, b), hn::VecFromMask(Tag(), hn::IsNaN(b)));
 }
 
-HWY_INLINE Vector activated(Vector value, const ops::Activation& activation) {
-  if (activation.slope != 1) {
-    value = hn::IfNegativeThenElse(value, value * splat(activation.slope), value);
-  }
+HWY_INLINE Vector clamped(Vector value, const ops::Activation& activation) {
   return at_most(at_least(value, splat(activation.min)), splat(activation.max));
+}
+
+template <size_t Count>
+HWY_INLINE void activate(std::array<Vector, Count>& values, const ops::Activation& activation) {
+  if (activation.slope != 1) {
+    PIPPIN_UNROLL for (Vector& value : values) {
+      value = hn::IfNegativeThenElse(value, value * splat(activation.slope), value);
+    }
+  }
+  PIPPIN_UNROLL for (Vector& value : values) value = clamped(value, activation);
 }
 
 }  // namespace pippin::cpu::simd::HWY_NAMESPACE

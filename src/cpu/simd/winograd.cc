@@ -93,24 +93,27 @@ HWY_INLINE Line<Outputs> output_line(const Line<Size>& x, Vector bias, bool bias
   return y;
 }
 
-// For the rows at a picture's right or left edge, and the last channels.
-HWY_NOINLINE void store_part(const WinogradOutput& tile, const Vector* row, int64_t y, int64_t c) {
+// For the rows at a picture's right edge, and the last channels.
+template <int Outputs>
+HWY_INLINE void store_part(const WinogradOutput& tile, Line<Outputs>& row, int64_t y, int64_t c) {
   const int64_t count = tile.channels - c;
-  for (int64_t x = tile.left; x < tile.right; ++x) {
-    Vector value = row[x];
-    if (tile.addend != nullptr) {
-      value += load_first(
-          tile.addend + y * tile.addend_row_stride + x * tile.addend_pixel_stride + c, count);
+  if (tile.addend != nullptr) {
+    const float* addend = tile.addend + y * tile.addend_row_stride + c;
+    PIPPIN_UNROLL for (int x = 0; x < Outputs; ++x) {
+      if (x < tile.columns) row[x] += load_first(addend + x * tile.addend_pixel_stride, count);
     }
-    store_first(activated(value, tile.activation),
-                tile.pixels + y * tile.row_stride + x * tile.pixel_stride + c, count);
+  }
+  activate(row, tile.activation);
+  float* pixels = tile.pixels + y * tile.row_stride + c;
+  PIPPIN_UNROLL for (int x = 0; x < Outputs; ++x) {
+    if (x < tile.columns) store_first(row[x], pixels + x * tile.pixel_stride, count);
   }
 }
 
 template <int Size, int Outputs>
 void output_tile(const WinogradOutput& described) {
   const WinogradOutput tile = described;  // A copy, which the stores can't be taken to change.
-  const bool whole_rows = tile.left == 0 && tile.right == Outputs;
+  const bool whole_rows = tile.columns == Outputs;
   const bool activates = !tile.activation.is_identity();
   alignas(Vector) std::array<float, Outputs * Size * kLanes> half;
   for (int64_t c = 0; c < tile.channels; c += kLanes) {
@@ -124,12 +127,11 @@ void output_tile(const WinogradOutput& described) {
       }
     }
     const Vector bias = load_first(tile.bias + c, tile.channels - c);
-    _Pragma("GCC unroll 1") for (int64_t y = tile.top; y < tile.bottom; ++y) {
+    _Pragma("GCC unroll 1") for (int64_t y = 0; y < tile.rows; ++y) {
       Line<Outputs> row =
           output_line<Size, Outputs>(load_line<Size>(&half[y * Size * kLanes], kLanes), bias, true);
       if (!whole_rows || c + kLanes > tile.channels) {
-        const Line<Outputs> spilled = row;
-        store_part(described, spilled.data(), y, c);
+        store_part<Outputs>(tile, row, y, c);
         continue;
       }
       if (tile.addend != nullptr) {
@@ -138,9 +140,7 @@ void output_tile(const WinogradOutput& described) {
           row[x] += load(addend + x * tile.addend_pixel_stride);
         }
       }
-      if (activates) {
-        PIPPIN_UNROLL for (int x = 0; x < Outputs; ++x) row[x] = activated(row[x], tile.activation);
-      }
+      if (activates) activate(row, tile.activation);
       float* pixels = tile.pixels + y * tile.row_stride + c;
       PIPPIN_UNROLL for (int x = 0; x < Outputs; ++x) store(row[x], pixels + x * tile.pixel_stride);
     }

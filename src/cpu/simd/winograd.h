@@ -43,7 +43,7 @@ struct WinogradInput {
 
 void transform_input(const WinogradInput& tile);
 
-/// One square of outputs, of which only rows [top, bottom) and columns [left, right) are written.
+/// One square of outputs, of which only the first `rows` and `columns` are written.
 struct WinogradOutput {
   int size = 0;
   int outputs = 0;
@@ -58,10 +58,8 @@ struct WinogradOutput {
   int64_t addend_row_stride = 0;
   int64_t addend_pixel_stride = 0;
   ops::Activation activation;
-  int64_t top = 0;
-  int64_t bottom = 0;
-  int64_t left = 0;
-  int64_t right = 0;
+  int64_t rows = 0;
+  int64_t columns = 0;
 };
 
 void transform_output(const WinogradOutput& tile);
