@@ -69,23 +69,33 @@ Offer first_gpu() {
                                     device.problem.empty() ? "it is not a GPU" : device.problem));
     }
   }
-  require<DeviceError>(!reasons.empty(), "no GPU: the system shows no GPU device");
   fail<DeviceError>("no GPU: {}", fmt::join(reasons, "; "));
 }
 
-}  // namespace
-
-Context& open_device(std::string id) {
+std::string resolved(std::string id) {
   if (const char* variable = std::getenv("PIPPIN_GPU"); id.empty() && variable != nullptr) {
     id = variable;
   }
   std::ranges::transform(id, id.begin(), [](unsigned char c) { return std::tolower(c); });
+  return id;
+}
+
+}  // namespace
+
+std::optional<std::string> missing_hardware(const std::string& id) {
+  if (!resolved(id).empty() || std::ranges::any_of(kDrivers, shows_hardware)) return {};
+  return "no GPU: the system shows no GPU device";
+}
+
+Context& open_device(std::string id) {
+  id = resolved(id);
 
   static std::mutex mutex;
   // Never destroyed: at exit, the driver may be gone first.
   static auto& contexts = *new std::map<std::string, Context*>;
   const std::lock_guard lock(mutex);
   if (const auto found = contexts.find(id); found != contexts.end()) return *found->second;
+  if (const auto problem = missing_hardware(id)) throw DeviceError(*problem);
   const Offer offer = id.empty() ? first_gpu() : named(id);
   if (!contexts.contains(offer.description.id)) {
     contexts.emplace(offer.description.id, offer.open(offer.description, offer.ordinal).release());

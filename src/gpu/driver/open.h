@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "gpu/driver/context.h"
 
 namespace pippin::gpu {
@@ -8,5 +10,8 @@ namespace pippin::gpu {
 /// names, else the first usable GPU, asking only drivers whose hardware the system shows. Throws
 /// `DeviceError` saying why there is none, and `InputError` for an id of the wrong form.
 Context& open_device(std::string id);
+
+/// Why `open_device` would fail, if that is known without opening a driver.
+std::optional<std::string> missing_hardware(const std::string& id);
 
 }  // namespace pippin::gpu

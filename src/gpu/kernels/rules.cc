@@ -1,5 +1,6 @@
 #include "gpu/kernels/rules.h"
 
+#include "base/fail.h"
 #include "custom/op.h"
 
 namespace pippin::gpu {
@@ -38,13 +39,14 @@ constexpr std::array kRules{
 };
 
 const Rule* rule_of(const Node& node) {
-  return std::ranges::find(kRules, node.op->name(), &Rule::name);
+  const Rule* rule = std::ranges::find(kRules, node.op->name(), &Rule::name);
+  require<UnsupportedError>(rule != kRules.end(), "no GPU code for {}", node.op->name());
+  return rule;
 }
 
 }  // namespace
 
 std::string obstacle(const Node& node) {
-  if (rule_of(node) == kRules.end()) return fmt::format("no GPU code for {}", node.op->name());
   const auto* custom = node.as<custom::Custom>();
   if (custom != nullptr && custom->code.gpu_body.empty() && !custom->code.gpu) {
     return fmt::format("no GPU code given for {}", custom->layer.class_name);
