@@ -18,7 +18,10 @@ typedef unsigned int uint;
 #define as_float __uint_as_float
 #define as_uint __float_as_uint
 #define to_integer __float2int_rz
-#define rough_divide __fdividef
+INLINE float reciprocal(float value) {
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(value));
+  return value;
+}
 INLINE float low_half(uint word) {
   float value;
   asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"((ushort)word));
@@ -48,7 +51,7 @@ constexpr std::string_view kOpenCl = R"(#define GLOBAL __global
 #define BARRIER() barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
 #define make_uint2(a, b) (uint2)(a, b)
 #define make_uint4(a, b, c, d) (uint4)(a, b, c, d)
-#define rough_divide(a, b) ((a) / (b))
+#define reciprocal(value) (1.0f / (value))
 INLINE int to_integer(float value) {
   if (value >= 2147483648.0f) return 2147483647;
   return value == value ? (int)fmax(value, -2147483648.0f) : 0;
@@ -103,9 +106,16 @@ std::string definition_of(ops::Function function, bool integer) {
   for (size_t i = 0; i < parameters.size(); ++i) {
     parameters[i] = fmt::format("{} {}", integer ? "long" : "float", "abc"[i]);
   }
+  // The sigmoids divide by a sum of at least 1. A reciprocal is then within an ulp or two, and has
+  // none of the branches of an exact division.
+  std::string formula(formula_of(function, integer));
+  constexpr std::string_view kSigmoid = "/ (1.0f +";
+  if (const size_t at = formula.find(kSigmoid); at != std::string::npos) {
+    formula.replace(at, kSigmoid.size(), "* reciprocal(1.0f +");
+  }
   return fmt::format("INLINE {0} {0}_{1}({2}) {{ return ({0})({3}); }}", integer ? "int" : "float",
                      ops::name_of(function), fmt::join(parameters, ", "),
-                     formula_of(function, integer));
+formula);
 }
 
 }  // namespace pippin::gpu

@@ -30,7 +30,7 @@ Fold sum_fold(bool integer) { return {{literal(0, integer)}, {"{0}"}, "a0 += b0;
 Fold moments_fold() {
   return {{literal(0), literal(0), literal(0)},
           {"1.0f", "{0}", "0.0f"},
-          "const float n = a0 + b0, d = b1 - a1, share = b0 == n ? 1.0f : rough_divide(b0, n); "
+          "const float n = a0 + b0, d = b1 - a1, share = b0 == n ? 1.0f : b0 * reciprocal(n); "
           "a1 += d * share; a2 += b2 + d * (d * (a0 * share)); a0 = n;"};
 }
 
