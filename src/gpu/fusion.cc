@@ -7,6 +7,7 @@
 #include "ops/concat.h"
 #include "ops/conv.h"
 #include "ops/reshape.h"
+#include "ops/slice.h"
 
 namespace pippin::gpu {
 namespace {
@@ -223,15 +224,46 @@ Group Fusion::extend(const Node& anchor, const std::vector<bool>& claimed) const
   return group;
 }
 
+std::vector<const Node*> Fusion::followers_of(const Group& group,
+                                              const std::vector<bool>& claimed) const {
+  if (group.head->op->name() != "moments" || !group.epilogue.empty()) return {};
+  Shape channels = graph_.shape(group.result());
+  channels[2] = 1;
+  std::set<ValueId> known{group.result()};
+  const auto is_known = [&](ValueId value) {
+    return known.contains(value) || graph_.values[value].constant;
+  };
+  std::vector<const Node*> followers;
+  // In the graph's order, which is that of the addresses.
+  std::set<const Node*> pending(readers_[group.result()].begin(), readers_[group.result()].end());
+  while (!pending.empty() && followers.size() < kMaxEpilogue) {
+    const Node& node = *pending.extract(pending.begin()).value();
+    const ValueId output = node.outputs[0];
+    const auto* slice = node.as<ops::Slice>();
+    const bool keeps_channels =
+        slice != nullptr ? slice->step == Shape::filled(4, 1) : is_one_of(node, {"pointwise"});
+    if (!keeps_channels || claimed[output] || graph_.shape(output) != channels ||
+        node.inputs.size() > kMaxEpilogue || !std::ranges::all_of(node.inputs, is_known)) {
+      continue;
+    }
+    known.insert(output);
+    pending.insert(readers_[output].begin(), readers_[output].end());
+    if (storage_[output].stored) followers.push_back(&node);
+  }
+  return followers;
+}
+
 void Fusion::form_groups() {
   std::vector<bool> claimed(storage_.size());
   // Backwards: of two anchors that feed one sum, the later takes it.
   for (auto node = graph_.nodes.rbegin(); node != graph_.nodes.rend(); ++node) {
     const Role role = role_of(*node);
     if (role < Role::anchor) continue;
-    const Group& group =
+    Group& group =
         groups_.emplace_back(role == Role::anchor ? extend(*node, claimed) : Group{&*node});
     for (const Node* member : group.epilogue) claimed[member->outputs[0]] = true;
+    group.followers = followers_of(group, claimed);
+    for (const Node* member : group.followers) claimed[member->outputs[0]] = true;
     storage_[group.result()].stored = true;
     if (role == Role::closed) {
       for (const ValueId output : node->outputs) storage_[output].stored = true;

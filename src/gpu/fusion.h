@@ -28,6 +28,9 @@ struct Storage {
 struct Group {
   const Node* head = nullptr;
   std::vector<const Node*> epilogue;  ///< Each reads the one before, element for element.
+  /// After moments: nodes that make a number per channel of them, such as a norm's scale and shift.
+  /// Their outputs are stored too.
+  std::vector<const Node*> followers;
 
   ValueId result() const { return (epilogue.empty() ? head : epilogue.back())->outputs[0]; }
 };
@@ -55,6 +58,7 @@ class Fusion {
   void store_deep_work();
   void form_groups();
   Group extend(const Node& anchor, const std::vector<bool>& claimed) const;
+  std::vector<const Node*> followers_of(const Group& group, const std::vector<bool>& claimed) const;
   std::vector<bool> find_pictures() const;
   void lay_out();
 

@@ -13,6 +13,7 @@ namespace {
 // The group's own nodes and those that it computes on the way, in the graph's order.
 std::set<const Node*> members_of(const Fusion& fusion, const Group& group) {
   std::set<const Node*> members(group.epilogue.begin(), group.epilogue.end());
+  members.insert(group.followers.begin(), group.followers.end());
   members.insert(group.head);
   std::vector<const Node*> pending(members.begin(), members.end());
   while (!pending.empty()) {

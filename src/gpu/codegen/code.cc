@@ -33,6 +33,10 @@ std::string unpacked(DType element, const std::string& vector, int64_t bytes, in
   return fmt::format("{}({})", element == DType::int32 ? "(int)" : "as_float", text);
 }
 
+std::string key_of(const Array& array, const Index& offset) {
+  return fmt::format("array {} at {}", array.id, offset.text());
+}
+
 // Elements that move with one instruction.
 struct Run {
   Index offset;
@@ -176,6 +180,13 @@ std::string Code::address(const Array& array, const Index& offset) {
 Lanes Code::load(const Array& array, const std::vector<Index>& offsets) {
   const bool integer = array.element == DType::int32;
   std::map<std::string, std::string> loaded;
+  Lanes values;
+  for (const Index& offset : offsets) {
+    const auto stored = scopes_.back().find(key_of(array, offset));
+    if (stored != scopes_.back().end()) values.push_back({stored->second, integer});
+  }
+  if (values.size() == offsets.size()) return values;
+  values.clear();
   for (const Run& run : runs_of(array, offsets, std::vector<std::string>(offsets.size()))) {
     const int64_t bytes = std::ssize(run.lanes) * static_cast<int64_t>(size_of(array.element));
     const std::string place = address(array, run.offset);
@@ -190,7 +201,6 @@ Lanes Code::load(const Array& array, const std::vector<Index>& offsets) {
       loaded[(run.offset + i).text()] = unpacked(array.element, vector, bytes, i);
     }
   }
-  Lanes values;
   for (const Index& offset : offsets) values.push_back({loaded.at(offset.text()), integer});
   return values;
 }
@@ -221,7 +231,10 @@ void Code::store(const Array& array, const std::vector<Index>& offsets, const La
         condition.always() ? "" : fmt::format("if ({}) ", let("bool", condition.text()));
     const std::string place = address(array, run.offset);
     Lanes parts;
-    for (const size_t lane : run.lanes) parts.push_back(values[lane]);
+    for (const size_t lane : run.lanes) {
+      parts.push_back(values[lane]);
+      if (condition.always()) scopes_.back()[key_of(array, offsets[lane])] = values[lane].text;
+    }
     if (parts.size() > 1) {
       line("{}*(GLOBAL {}*){} = {};", guard,
            word_type(static_cast<int64_t>(parts.size() * size_of(array.element))), place,

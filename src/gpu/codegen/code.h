@@ -85,7 +85,8 @@ class Code {
   /// The name of an array, which becomes an argument.
   std::string pointer(const Array& array);
   std::string address(const Array& array, const Index& offset);
-  /// Neighbouring, aligned elements move as vectors. One scope loads an element only once.
+  /// Neighbouring, aligned elements move as vectors. One scope loads an element only once, and not
+  /// at all if it has stored it.
   Lanes load(const Array& array, const std::vector<Index>& offsets);
   void store(const Array& array, const std::vector<Index>& offsets, const Lanes& values,
              const std::vector<Condition>& conditions);

@@ -272,6 +272,13 @@ void conclude_rows(Rows& rows, const Group& group, const std::vector<State>& sta
       for (const Scalar& result : results) values.push_back(rows.access().code.let(result));
     }
     rows.access().write(group, points, values, std::vector<Condition>(points.size()));
+    std::erase_if(points, [&](const Point& point) {
+      return group.followers.empty() || point[2].constant() != 0;
+    });
+    for (const Node* node : group.followers) {
+      rows.access().write({node}, points, compute(rows.access(), *node, points),
+                          std::vector<Condition>(points.size()));
+    }
   });
 }
 
