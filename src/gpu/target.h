@@ -23,6 +23,7 @@ struct Target {
 
   bool has_tensor_cores() const { return architecture >= 80; }
   bool has_warpgroups() const { return architecture == 90; }
+  bool has_bulk_copies() const { return architecture >= 90; }
   /// Whether a kernel can start while the one before it ends.
   bool overlaps_launches() const { return architecture >= 90; }
 };

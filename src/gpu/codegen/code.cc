@@ -142,6 +142,7 @@ void Code::repeat(int64_t count, int64_t unrolled, FunctionRef<void(const Index&
 }
 
 Scalar Code::call(ops::Function function, const Lanes& arguments) {
+  if (loads_only_) return arguments[0];
   const bool integer = arguments[0].integer;
   define(definition_of(function, integer));
   std::vector<std::string_view> texts;
@@ -158,9 +159,16 @@ Scalar Code::convert(const Scalar& value, bool integer) {
 }
 
 Scalar Code::select(const Condition& condition, const Scalar& yes, const Scalar& no) {
-  if (condition.always() || condition.never()) return condition.always() ? yes : no;
+  if (condition.never()) return no;
+  if (condition.always() || loads_only_) return yes;
   const std::string truth = let("bool", condition.text());
   return let(Scalar{fmt::format("{} ? {} : {}", truth, yes.text, no.text), yes.integer});
+}
+
+void Code::preload(FunctionRef<void()> reads) {
+  loads_only_ = true;
+  reads();
+  loads_only_ = false;
 }
 
 std::string Code::pointer(const Array& array) {
@@ -277,7 +285,7 @@ Kernel Code::finish(const std::string& name, double seconds) {
   }
   if (kernel_.shared_bytes > 0) {
     opening += cuda
-                   ? "  extern __shared__ __align__(128) uint4 shared[];\n"
+                   ? "  extern __shared__ __align__(1024) uint4 shared[];\n"
                    : fmt::format("  __local uint4 shared[{}];\n", (kernel_.shared_bytes + 15) / 16);
   }
   const std::string head =

@@ -17,31 +17,34 @@ void pack(const Product& product, const Tiling& tiling, const float* source, T* 
   constexpr int64_t kGranule = kVectorBytes / sizeof(T);
   const int64_t stage_size = tiling.steps * columns * kGranule;
   std::fill_n(target, weights.sets * tiling.tiles_columns * tiling.stages * stage_size, T{});
-  std::vector<int64_t> depths(product.depth);
-  for (int64_t k = 0; k < product.depth; ++k) depths[k] = weights.depth_offset(k);
+  const int64_t depth = product.depth / weights.pixels;
+  std::vector<int64_t> depths(depth);
+  for (int64_t k = 0; k < depth; ++k) depths[k] = weights.depth_offset(k);
   const std::vector<TapStep> steps = steps_of(product, tiling);
-  std::vector<int64_t> offsets(steps.size());
 
-  for (int64_t set = 0; set < weights.sets; ++set) {
-    for (int64_t column = 0; column < product.columns; ++column) {
-      for (size_t i = 0; i < steps.size(); ++i) {
-        offsets[i] = weights.offset(set, steps[i].row, steps[i].tap, column);
-      }
-      T* stage = target +
-                 (set * tiling.tiles_columns + column / columns) * tiling.stages * stage_size +
-                 tiling.position_of(column % columns) * kGranule;
-      for (int64_t first = 0; first < product.depth;
-           first += tiling.choice.granules * kGranule, stage += stage_size) {
-        for (int64_t i = 0; i < std::ssize(steps); ++i) {
-          const int64_t k = first + steps[i].granule * kGranule;
-          if (offsets[i] < 0) continue;
+  for (int64_t line = 0; line < weights.sets * product.columns; ++line) {
+    const int64_t set = line / product.columns;
+    const int64_t column = line % product.columns;
+    T* first = target +
+               (set * tiling.tiles_columns + column / columns) * tiling.stages * stage_size +
+               tiling.position_of(column % columns) * kGranule;
+    for (const TapStep& step : steps) {
+      for (int64_t pixel = 0; pixel < weights.pixels; ++pixel) {
+        const int64_t offset =
+            weights.offset(set, step.row, step.tap * weights.pixels + pixel, column);
+        T* granule = first + pixel * depth;
+        for (int64_t k = step.granule * kGranule; offset >= 0 && k < depth;
+             k += tiling.choice.granules * kGranule, granule += stage_size) {
+          const int64_t count = std::min(kGranule, depth - k);
           std::array<float, kGranule> values{};
-          for (int64_t lane = 0; lane < std::min(kGranule, product.depth - k); ++lane) {
-            values[lane] = source[offsets[i] + depths[k + lane]];
-          }
-          std::ranges::transform(values, stage + i * columns * kGranule, narrow);
+          for (int64_t lane = 0; lane < count; ++lane)
+            values[lane] = source[offset + depths[k + lane]];
+          std::array<T, kGranule> narrowed{};
+          std::ranges::transform(values, narrowed.begin(), narrow);
+          std::copy_n(narrowed.begin(), count, granule);
         }
       }
+      first += columns * kGranule;
     }
   }
 }

@@ -16,7 +16,8 @@ class ProductWriter {
         choice_(tiling.choice),
         code_(generator.target(), tiling.groups(product), tiling.threads),
         access_(generator, code_),
-        with_moments_(gathers_moments(generator, group, product)) {
+        with_moments_(gathers_moments(generator, group, product)),
+        bulk_(product.weights && generator.target().has_bulk_copies()) {
     // Groups that run together share a patch.
     const Point place = unflatten(code_.group(), {product.batches, tiling.tiles_down,
                                                   tiling.tiles_across, tiling.tiles_columns});
@@ -42,26 +43,30 @@ class ProductWriter {
     // With a slot for each stage, all are loaded at once. Else one slot is always being refilled.
     const bool rotates = tiling_.stages > choice_.slots;
     const int64_t ahead = rotates ? choice_.slots - 1 : tiling_.stages;
-    if (weights_) code_.repeat(ahead, 1, [&](const Index& stage) { load_right(stage, stage); });
-    if (weights_ && rotates) prefetch_weights();
+    if (weights_) begin_weights(ahead);
     code_.await_inputs();
     code_.repeat(ahead, 1, [&](const Index& stage) {
-      load_left(stage, stage);
-      if (!weights_) load_right(stage, stage);
+      load_operands({stage, stage});
       code_.line("COMMIT_COPIES();");
     });
     start_sums();
     code_.repeat(tiling_.stages, 1, [&](const Index& stage) {
+      const Index slot = code_.let(stage % choice_.slots);
       code_.line("AWAIT_COPIES({});", ahead - 1);
       code_.line("BARRIER();");
-      const Multiplication work = multiplication(code_.let(stage % choice_.slots));
+      // Past the last stage, loads repeat it and are dropped, which keeps the loop free of
+      // branches.
+      Refill next{code_.let(clamp(stage + ahead, 0, tiling_.stages - 1)),
+                  code_.let((stage + ahead) % choice_.slots), less(stage + ahead, tiling_.stages)};
+      if (rotates && weights_) load_weights(next);
+      next.part = Refill::Part::begin;
+      if (rotates && choice_.early) load_operands(next);
+      if (bulk_)
+        code_.line("AWAIT_BULK({}, {});", barrier_of(slot), (stage / choice_.slots % 2).text());
+      const Multiplication work = multiplication(slot);
       multiply(code_, product_, tiling_, work);
-      code_.when(less(stage + ahead, tiling_.stages), [&] {
-        const Index next(code_.let(stage + ahead).text(), 0, tiling_.stages - 1);
-        const Index slot = code_.let(next % choice_.slots);
-        load_right(next, slot);
-        load_left(next, slot);
-      });
+      next.part = choice_.early ? Refill::Part::end : Refill::Part::whole;
+      if (rotates) load_operands(next);
       code_.line("COMMIT_COPIES();");
       await_multiplication(code_, product_, work);
     });
@@ -74,6 +79,17 @@ class ProductWriter {
   }
 
  private:
+  // A stage on its way into a slot.
+  struct Refill {
+    /// The beginning starts the copies and loads; the end computes and stores what was loaded.
+    enum class Part : uint8_t { whole, begin, end };
+
+    Index stage;
+    Index slot;
+    Condition wanted;
+    Part part = Part::whole;
+  };
+
   ValueId operand(int index) const { return group_.head->inputs[index]; }
   static std::string sums_of(int64_t block) { return fmt::format("sums{}", block); }
 
@@ -90,14 +106,15 @@ class ProductWriter {
       const auto [y, x] = corner_of(block);
       work.sums.push_back(sums_of(block));
       work.blocks.push_back(slot * tiling_.slot_size +
-                            y * (product_.window[0].stride * tiling_.row_pitch) + x);
+                            (y * (product_.window[0].stride * tiling_.row_pitch) + x) *
+                                tiling_.left.width);
     }
     return work;
   }
 
   // Shares `count` items out among the threads. The last turn may have items that don't exist.
   void for_each_item(int64_t count, FunctionRef<void(const Index&, const Condition&)> body) {
-    const int64_t unrolled = code_.target().api == Api::cuda ? 10 : 1;
+    const int64_t unrolled = code_.target().api == Api::cuda ? 16 : 1;
     code_.repeat(
         ceil_div(count, tiling_.threads), unrolled,
         [&](const Index& turn) {
@@ -125,15 +142,17 @@ class ProductWriter {
   }
 
   // Brings granules to their `targets` in shared memory; elements that don't exist are zeros.
-  void bring(ValueId value, const std::vector<Located>& elements, const std::vector<Index>& targets,
-             const Condition& wanted) {
+  void bring(ValueId value, const std::vector<Located>& elements,
+             const std::vector<std::string>& targets, const Condition& wanted, Refill::Part part) {
     if (const auto place = plain_granule(access_.generator, product_, value, elements)) {
-      code_.line("if ({}) COPY_GRANULE({}, {}, {});", wanted.text(), targets[0].text(),
+      if (part == Refill::Part::end) return;
+      code_.line("if ({}) COPY_GRANULE({}, {}, {});", wanted.text(), targets[0],
                  code_.address(place->array, place->offset), elements[0].inside.text());
       return;
     }
     Points points;
     for (const Located& element : elements) points.push_back(element.point);
+    if (part == Refill::Part::begin) return code_.preload([&] { access_.read(value, points); });
     Lanes values = access_.read(value, points);
     const auto size = static_cast<size_t>(product_.granule());
     for (size_t first = 0; first < values.size(); first += size) {
@@ -147,25 +166,35 @@ class ProductWriter {
       const std::string granule = code_.let(
           "uint4", Code::packed(product_.element(), std::span(values).subspan(first, size)));
       code_.line("if ({}) shared[{}] = ({}) ? {} : make_uint4(0, 0, 0, 0);", wanted.text(),
-                 targets[first / size].text(), whole ? inside.text() : "1", granule);
+                 targets[first / size], whole ? inside.text() : "1", granule);
     }
   }
 
-  void load_left(const Index& stage, const Index& slot) {
+  void load_operands(const Refill& refill) {
+    load_left(refill);
+    if (!weights_) load_right(refill);
+  }
+
+  void load_left(const Refill& refill) {
     const int64_t pixels = tiling_.patch_height * tiling_.patch_width;
     const int64_t stride = product_.window[1].stride;
     for_each_item(pixels * choice_.granules, [&](const Index& item, const Condition& exists) {
       const auto [pixel, granule] = split_item(item, pixels, product_.left_along_depth);
       const Index y = code_.let(pixel / tiling_.patch_width);
       const Index x = code_.let(pixel % tiling_.patch_width);
-      const auto elements = granule_at(stage, granule, [&](const Index& k) {
-        return product_.left_at({batch_, tile_y_ * (tiling_.height * product_.window[0].stride) + y,
-                                 tile_x_ * (tiling_.width * stride) + x, k});
+      const Index top = tile_y_ * (tiling_.height * product_.window[0].stride) + y;
+      const Index left = tile_x_ * (tiling_.width * stride) + x;
+      const auto elements = granule_at(refill.stage, granule, [&](const Index& k) {
+        return product_.left_at({batch_, top, left, k});
       });
+      const Index row = y * tiling_.row_pitch + x % stride * tiling_.phase_pitch + x / stride;
+      // Were the rows past the end copied from the last one, all groups would queue for its lines.
+      const Condition needed =
+          less(left, (product_.width - 1) * stride + product_.window[1].span());
       bring(operand(0), elements,
-            {slot * tiling_.slot_size + granule * tiling_.plane_pitch + y * tiling_.row_pitch +
-             x % stride * tiling_.phase_pitch + x / stride},
-            exists);
+            {tiling_.left.permuted(refill.slot * tiling_.slot_size +
+                                   tiling_.left.at(row.recombined(), granule))},
+            exists && needed && refill.wanted, refill.part);
     });
   }
 
@@ -176,42 +205,63 @@ class ProductWriter {
         *weights_, (tile * (tiling_.stages * stage_granules()) + granule) * product_.granule());
   }
 
-  // While the kernel before this one ends, the later stages' weights can come as far as the cache.
-  void prefetch_weights() {
-    if (!code_.target().overlaps_launches()) return;
-    code_.when(less(code_.thread(), tiling_.stages) && less(tile_y_ + tile_x_, 1), [&] {
+  std::string barrier_of(const Index& slot) const {
+    return (slot + choice_.slots * tiling_.slot_size).text();
+  }
+
+  // While the kernel before this one ends, the first stages' weights can come, and the others can
+  // come as far as the cache.
+  void begin_weights(int64_t stages) {
+    code_.when(bulk_ ? less(code_.thread(), 1) : false, [&] {
+      code_.repeat(choice_.slots, 1,
+                   [&](const Index& slot) { code_.line("PREPARE_BULK({});", barrier_of(slot)); });
+    });
+    code_.repeat(stages, 1, [&](const Index& stage) { load_weights({stage, stage}); });
+    if (!bulk_) return;
+    const Index later = code_.thread() + stages;
+    code_.when(less(later, tiling_.stages) && less(tile_y_ + tile_x_, 1), [&] {
       code_.line(R"(asm volatile("cp.async.bulk.prefetch.L2.global [%0], {};" :: "l"({}));)",
-                 stage_granules() * kVectorBytes, weights_at(code_.thread() * stage_granules()));
+                 stage_granules() * kVectorBytes, weights_at(later * stage_granules()));
     });
   }
 
-  void load_right(const Index& stage, const Index& slot) {
-    const Index base = slot * tiling_.slot_size + tiling_.left_size;
-    if (weights_) {
-      for_each_item(stage_granules(), [&](const Index& item, const Condition& exists) {
-        code_.line("if ({}) COPY_GRANULE({}, {}, 1);", exists.text(), (base + item).text(),
-                   weights_at(stage * stage_granules() + item));
-      });
+  void load_weights(const Refill& refill) {
+    const Index base = refill.slot * tiling_.slot_size + tiling_.left_size;
+    const Index first = refill.stage * stage_granules();
+    if (bulk_) {
+      code_.line("if ({}) COPY_BULK({}, {}, {}, {});",
+                 (less(code_.thread(), 1) && refill.wanted).text(), base.text(), weights_at(first),
+                 stage_granules() * kVectorBytes, barrier_of(refill.slot));
       return;
     }
+    for_each_item(stage_granules(), [&](const Index& item, const Condition& exists) {
+      code_.line("if ({}) COPY_GRANULE({}, {}, 1);", (exists && refill.wanted).text(),
+                 (base + item).text(), weights_at(first + item));
+    });
+  }
+
+  void load_right(const Refill& refill) {
+    const Index base = refill.slot * tiling_.slot_size + tiling_.left_size;
     // Across the depth, a thread takes several columns so that it can load vectors, and transposes.
     const int64_t run = product_.right_along_depth ? 1 : lanes_for(product_.columns, 4);
     const int64_t runs = choice_.columns / run;
     for_each_item(runs * choice_.granules, [&](const Index& item, const Condition& exists) {
       const auto [row, granule] = split_item(item, runs, product_.right_along_depth);
       std::vector<Located> elements;
-      std::vector<Index> targets;
+      std::vector<std::string> targets;
       for (int64_t i = 0; i < run; ++i) {
         const Index column = row * run + i;
         const Index source = confine(tile_column_ * choice_.columns + column, product_.columns);
-        for (Located& element : granule_at(stage, granule, [&](const Index& k) {
+        for (Located& element : granule_at(refill.stage, granule, [&](const Index& k) {
                return Located{product_.right_at({batch_, k, source})};
              })) {
           elements.push_back(std::move(element));
         }
-        targets.push_back(base + granule * tiling_.step_pitch + tiling_.position_of(column));
+        targets.push_back(
+            tiling_.right.permuted(base + tiling_.right.at(tiling_.position_of(column), granule)));
       }
-      bring(operand(1), elements, targets, exists);
+      const Condition needed = less(tile_column_ * choice_.columns + row * run, product_.columns);
+      bring(operand(1), elements, targets, exists && needed && refill.wanted, refill.part);
     });
   }
 
@@ -318,6 +368,7 @@ class ProductWriter {
   Code code_;
   Access access_;
   bool with_moments_;
+  bool bulk_;
   std::optional<Array> weights_;
   Index batch_, tile_y_, tile_x_, tile_column_, warpgroup_;
 };

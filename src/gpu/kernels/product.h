@@ -43,6 +43,7 @@ struct Product {
     /// An element's flat index is the sum of these two; the first is negative for a zero.
     std::function<int64_t(int64_t set, int64_t row, int64_t tap, int64_t column)> offset;
     std::function<int64_t(int64_t k)> depth_offset;
+    int64_t pixels = 1;  ///< If more, the depth is one granule that holds this many taps.
     std::string recipe;  ///< Tells apart the ways of reading one constant.
   };
   std::optional<Weights> weights;
@@ -59,6 +60,23 @@ std::optional<Generator::Place> plain_granule(const Generator& generator, const 
                                               ValueId operand,
                                               const std::vector<Located>& elements);
 
+/// Rows of granules in shared memory, cut into planes of `width` granules. Within each 128 bytes
+/// the granules are permuted as tensor cores expect, so that the banks serve 8 rows at once. Wide
+/// rows matter to the copies: what is scattered in shared memory is fetched 16 bytes at a time.
+struct Sheet {
+  int64_t width = 1;
+  int64_t plane_pitch = 0;
+
+  /// Before the permutation.
+  template <class T>
+  T at(const T& row, const T& granule) const {
+    return granule / width * plane_pitch + row * width + granule % width;
+  }
+  std::string permuted(const Index& index) const {
+    return fmt::format("PERMUTED({}, {})", index.text(), width - 1);
+  }
+};
+
 /// How a product is cut. A warpgroup is 128 threads, and a block is 64 pixels: 8 by 8, or in a row.
 struct Tiling {
   struct Choice {
@@ -66,8 +84,9 @@ struct Tiling {
     int64_t blocks = 1;         ///< Per warpgroup.
     int64_t blocks_across = 1;  ///< In the tile.
     int64_t columns = 8;
-    int64_t granules = 2;  ///< Per tap and stage: 1, or even.
+    int64_t granules = 2;  ///< Per tap and stage; a power of two.
     int64_t slots = 2;     ///< Stages in shared memory at once.
+    bool early = true;     ///< Whether a stage's loads begin before its multiplications.
   };
   Tiling(const Product& product, const Choice& choice);
 
@@ -79,13 +98,15 @@ struct Tiling {
   int64_t stages;
   int64_t run;  ///< A thread's columns come in runs of this many neighbours.
 
-  // The left operand of a stage is (granule, row, phase of the stride, pixel).
+  // The rows of a stage's left operand are pixels, as (y, phase of the stride, x).
   int64_t patch_height, patch_width;
-  int64_t phase_pitch, row_pitch, plane_pitch;
-  int64_t octet_pitch;  ///< Between a block's sets of 8 pixels.
-  // The right one is (step, column position). A step is a granule of one tap.
+  int64_t phase_pitch, row_pitch;
+  int64_t octet_pitch;  ///< In granules, between a block's sets of 8 pixels.
+  Sheet left;
+  // The rows of the right one are column positions, and it has a granule for each step: a granule
+  // of one tap.
   int64_t steps;  ///< Even: a last, odd one is repeated against zeros.
-  int64_t step_pitch;
+  Sheet right;
   int64_t left_size, slot_size;
 
   int resident = 1;
@@ -135,7 +156,7 @@ void multiply(Code& code, const Product& product, const Tiling& tiling, const Mu
 void await_multiplication(Code& code, const Product& product, const Multiplication& work);
 /// About how many clocks a multiprocessor takes for two steps of one block.
 double multiplication_clocks(const Target& target, const Product& product, const Tiling& tiling);
-/// Defines COPY_GRANULE, COMMIT_COPIES and AWAIT_COPIES.
+/// Defines PERMUTED and the macros that copy granules to shared memory.
 void define_copies(Code& code);
 
 Array packed_weights(Generator& generator, const graph::Constant& constant, const Product& product,

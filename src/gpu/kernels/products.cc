@@ -179,12 +179,34 @@ Product windowed(const Convolution& conv, int64_t phases_down, int64_t phases_ac
   return product;
 }
 
+// With very few channels in, a granule holds those of two neighbouring pixels instead of zeros.
+Product paired(Product product) {
+  const int64_t depth = product.depth;
+  const int64_t taps = product.window[1].size;
+  product.depth *= 2;
+  product.window[1] = {.size = ceil_div(taps, 2), .stride = product.window[1].stride / 2};
+  product.left_at = [depth, left_at = product.left_at](const Point& at) {
+    return left_at({at[0], at[1], at[2] * 2 + at[3] / depth, at[3] % depth});
+  };
+  Product::Weights& weights = *product.weights;
+  weights.recipe += ", paired";
+  weights.pixels = 2;
+  weights.offset = [taps, offset = weights.offset](int64_t set, int64_t row, int64_t tap,
+                                                   int64_t column) {
+    return tap < taps ? offset(set, row, tap, column) : -1;
+  };
+  return product;
+}
+
 std::vector<Product> products_of(const Convolution& conv) {
   const auto& [rows, columns] = conv.op.window;
   if (conv.op.transposed) return {windowed(conv, rows.stride, columns.stride)};
   std::vector<Product> products{unrolled(conv)};
   if (rows.span() > rows.stride || columns.span() > columns.stride) {
     products.push_back(windowed(conv, 1, 1));
+    if (conv.halves && conv.read <= 4 && columns.dilation == 1) {
+      products.push_back(paired(windowed(conv, 1, columns.stride % 2 == 0 ? 1 : 2)));
+    }
     for (const auto& [down, across] : {std::pair(1, 2), {2, 2}, {2, 4}}) {
       if (conv.made * down * across > 32 || !conv.halves) break;
       products.push_back(windowed(conv, down, across));

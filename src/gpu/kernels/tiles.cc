@@ -28,19 +28,28 @@ std::string listed(const char* pattern, int64_t count) {
 }
 
 // A matrix descriptor holds, in granules: the address, from bit 16 the distance between the two
-// steps, and from bit 32 the distance between sets of 8 rows.
+// steps, from bit 32 the distance between sets of 8 rows, and from bit 62 the permutation.
+int64_t descriptor_high(const Sheet& sheet, int64_t octet_pitch) {
+  const int64_t permutation = sheet.width == 8   ? 1
+                              : sheet.width == 4 ? 2
+                              : sheet.width == 2 ? 3
+                                                 : 0;
+  return octet_pitch + (permutation << 30);
+}
+
 void multiply_by_warpgroups(Code& code, const Product& product, const Tiling& tiling,
                             const Multiplication& work) {
   const int64_t count = tiling.choice.columns / 2;
   code.define(fmt::format(
       R"(INLINE void multiply(float (&sums)[{0}], uint left, uint right) {{
-  asm volatile("{{.reg .b64 a, b; mov.b64 a, {{%{0}, {2}}}; mov.b64 b, {{%{1}, 8}};"
+  asm volatile("{{.reg .b64 a, b; mov.b64 a, {{%{0}, {2}}}; mov.b64 b, {{%{1}, {6}}};"
                "wgmma.mma_async.sync.aligned.m64n{3}k16.f32.f16.f16 {{{4}}}, a, b, 1, 1, 1, 0, 0;}}"
                : {5} : "r"(left), "r"(right));
 }}
 INLINE void settle(float (&sums)[{0}]) {{ asm volatile("" : {5} :: "memory"); }})",
-      count, count + 1, tiling.octet_pitch, tiling.choice.columns, listed("%{}", count),
-      listed("\"+f\"(sums[{}])", count)));
+      count, count + 1, descriptor_high(tiling.left, tiling.octet_pitch), tiling.choice.columns,
+      listed("%{}", count), listed("\"+f\"(sums[{}])", count),
+      descriptor_high(tiling.right, 8 * tiling.right.width)));
   const auto address = [&](const Index& granule) {
     return code.let("uint", fmt::format("SHARED_ADDRESS(0) / 16 % 16384 + {}", granule.text()));
   };
@@ -51,7 +60,7 @@ INLINE void settle(float (&sums)[{0}]) {{ asm volatile("" : {5} :: "memory"); }}
     for (size_t block = 0; block < work.blocks.size(); ++block) {
       code.line("multiply({}, {} + {}u, {} + {}u);", work.sums[block], address(work.blocks[block]),
                 offsets[step] + ((offsets[step + 1] - offsets[step]) << 16), address(work.right),
-                step * tiling.step_pitch + (tiling.step_pitch << 16));
+                tiling.right.at<int64_t>(0, step) + (tiling.right.at<int64_t>(0, 1) << 16));
     }
   }
   code.line(R"(asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");)");
@@ -78,19 +87,20 @@ INLINE void multiply(float* sums, uint4 a, uint2 b) {
       : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b.x), "r"(b.y));
 })");
   const Index thread = code.thread();
-  const Index pixel =
-      code.let((thread / 32 % 4 * 2 + thread / 8 % 2) * tiling.octet_pitch + thread % 8);
-  const Index column = code.let(work.right + thread / 8 % 2 * tiling.step_pitch + thread % 8);
+  const Index pixel = code.let((thread / 32 % 4 * 2 + thread / 8 % 2) * tiling.octet_pitch +
+                               thread % 8 * tiling.left.width);
   const std::vector<int64_t> offsets = step_offsets(product, tiling);
   for (int64_t step = 0; step < tiling.steps; step += 2) {
     const Index offset = thread / 16 % 2 * (offsets[step + 1] - offsets[step]) + offsets[step];
     for (int64_t j = 0; j < tiling.choice.columns / 8; ++j) {
-      const Index right = column + step * tiling.step_pitch + 8 * j;
+      const Index right = work.right + tiling.right.at(thread % 8 + 8 * j, thread / 8 % 2 + step);
       for (size_t block = 0; block < work.blocks.size(); ++block) {
         const Index left = work.blocks[block] + pixel + offset;
         code.line("multiply({} + {}, {}, {});", work.sums[block], 4 * j,
-                  code.let("uint4", fmt::format("load_left(SHARED_ADDRESS({}))", left.text())),
-                  code.let("uint2", fmt::format("load_right(SHARED_ADDRESS({}))", right.text())));
+                  code.let("uint4", fmt::format("load_left(SHARED_ADDRESS({}))",
+                                                tiling.left.permuted(left))),
+                  code.let("uint2", fmt::format("load_right(SHARED_ADDRESS({}))",
+                                                tiling.right.permuted(right))));
       }
     }
   }
@@ -110,9 +120,10 @@ void multiply_by_scalars(Code& code, const Product& product, const Tiling& tilin
   code.define(fmt::format("CONSTANT int step_offsets[] = {{{}}};",
                           fmt::join(step_offsets(product, tiling), ", ")));
   const Index thread = code.thread();
-  const Index pixel = code.let(thread / 32 % 4 * 2 * tiling.octet_pitch + thread / 4 % 8);
-  const auto granule = [&](const Index& index) {
-    return code.let("uint4", fmt::format("shared[{}]", index.text()));
+  const Index pixel =
+      code.let(thread / 32 % 4 * 2 * tiling.octet_pitch + thread / 4 % 8 * tiling.left.width);
+  const auto granule = [&](const Sheet& sheet, const Index& index) {
+    return code.let("uint4", fmt::format("shared[{}]", sheet.permuted(index)));
   };
   code.repeat(
       std::ssize(steps_of(product, tiling)), 1,
@@ -120,10 +131,12 @@ void multiply_by_scalars(Code& code, const Product& product, const Tiling& tilin
         const Index offset(fmt::format("step_offsets[{}]", step.text()), 0, tiling.left_size);
         for (int64_t i = 0; i < tiling.choice.columns / 2; ++i) {
           const std::string right =
-              granule(work.right + step * tiling.step_pitch + thread % 4 * 2 + (i / 4 * 8 + i % 2));
+              granule(tiling.right,
+                      work.right + tiling.right.at(thread % 4 * 2 + (i / 4 * 8 + i % 2), step));
           for (size_t block = 0; block < work.blocks.size(); ++block) {
             code.line("{0}[{1}] = multiply({0}[{1}], {2}, {3});", work.sums[block], i,
-                      granule(work.blocks[block] + pixel + offset + i / 2 % 2 * tiling.octet_pitch),
+                      granule(tiling.left,
+                              work.blocks[block] + pixel + offset + i / 2 % 2 * tiling.octet_pitch),
                       right);
           }
         }
@@ -160,6 +173,22 @@ double multiplication_clocks(const Target& target, const Product& product, const
 }
 
 void define_copies(Code& code) {
+  code.define("#define PERMUTED(index, mask) ((index) ^ ((index) >> 3 & (mask)))");
+  if (code.target().has_bulk_copies()) {
+    // One thread starts a copy, and all wait on a barrier in shared memory that counts its bytes.
+    code.define(R"(#define PREPARE_BULK(barrier) \
+  asm volatile("mbarrier.init.shared::cta.b64 [%0], 1; fence.proxy.async.shared::cta;" \
+               :: "r"(SHARED_ADDRESS(barrier)) : "memory")
+#define COPY_BULK(index, source, bytes, barrier) \
+  asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%3], %2;" \
+               "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes " \
+               "[%0], [%1], %2, [%3];" \
+               :: "r"(SHARED_ADDRESS(index)), "l"(source), "r"(bytes), "r"(SHARED_ADDRESS(barrier)) \
+               : "memory")
+#define AWAIT_BULK(barrier, parity) \
+  asm volatile("{.reg .pred done; WAIT: mbarrier.try_wait.parity.shared::cta.b64 done, [%0], %1;" \
+               "@!done bra WAIT;}" :: "r"(SHARED_ADDRESS(barrier)), "r"((int)(parity)) : "memory"))");
+  }
   if (!code.target().has_tensor_cores()) {
     code.define(R"(#define COPY_GRANULE(index, source, valid) \
   shared[index] = (valid) ? *(GLOBAL const uint4*)(source) : make_uint4(0, 0, 0, 0)

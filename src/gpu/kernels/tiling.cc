@@ -9,12 +9,12 @@
 namespace pippin::gpu {
 namespace {
 
-// Rounds a pitch up so that 8 threads, which write `granules` planes side by side, hit all banks.
-int64_t spread_over_banks(int64_t pitch, int64_t granules) {
-  if (granules == 1) return pitch;
-  const int64_t unit = 8 / lanes_for(granules, 8);
-  const int64_t rounded = round_up(pitch, unit);
-  return rounded / unit % 2 == 1 ? rounded : rounded + unit;
+// The permutation repeats every 64 granules.
+constexpr int64_t kSheetAlignment = 64;
+
+Sheet sheet_of(int64_t rows, int64_t granules) {
+  const int64_t width = std::min<int64_t>(granules, 8);
+  return {width, round_up(rows, 8) * width};
 }
 
 // Whether an operand's granules can be copied without passing through registers.
@@ -126,14 +126,12 @@ Tiling::Tiling(const Product& product, const Choice& chosen) : choice(chosen) {
   patch_width = (std::min(width, product.width) - 1) * taps.stride + taps.span();
   phase_pitch = width + (taps.span() - 1) / taps.stride;
   row_pitch = phase_pitch * taps.stride;
-  plane_pitch =
-      spread_over_banks(((height - 1) * rows.stride + rows.span()) * row_pitch, choice.granules);
-  octet_pitch = block_height == 1 ? 8 : row_pitch * rows.stride;
+  left = sheet_of(((height - 1) * rows.stride + rows.span()) * row_pitch, choice.granules);
+  octet_pitch = (block_height == 1 ? 8 : row_pitch * rows.stride) * left.width;
   steps = round_up(rows.size * taps.size * choice.granules, 2);
-  step_pitch =
-      product.weights ? choice.columns : spread_over_banks(choice.columns, choice.granules);
-  left_size = round_up(plane_pitch * choice.granules, 8);
-  slot_size = left_size + round_up(steps * step_pitch, 8);
+  right = sheet_of(choice.columns, product.weights ? 1 : choice.granules);
+  left_size = round_up(left.at<int64_t>(0, choice.granules), kSheetAlignment);
+  slot_size = left_size + round_up(steps * choice.columns, kSheetAlignment);
 }
 
 std::vector<TapStep> steps_of(const Product& product, const Tiling& tiling) {
@@ -143,9 +141,9 @@ std::vector<TapStep> steps_of(const Product& product, const Tiling& tiling) {
     for (int64_t row = 0; row < rows.size; ++row) {
       for (int64_t tap = 0; tap < taps.size; ++tap) {
         const int64_t x = tap * taps.dilation;
-        steps.push_back({granule * tiling.plane_pitch + row * rows.dilation * tiling.row_pitch +
-                             x % taps.stride * tiling.phase_pitch + x / taps.stride,
-                         row, tap, granule});
+        const int64_t pixel = row * rows.dilation * tiling.row_pitch +
+                              x % taps.stride * tiling.phase_pitch + x / taps.stride;
+        steps.push_back({tiling.left.at(pixel, granule), row, tap, granule});
       }
     }
   }
@@ -164,7 +162,8 @@ bool gathers_moments(const Generator& generator, const Group& group, const Produ
 
 int64_t shared_bytes_of(const Tiling& tiling, bool with_moments) {
   const int64_t moments = tiling.threads / 4 * (2 * tiling.choice.columns + 1) * 4;
-  return std::max(tiling.choice.slots * tiling.slot_size * kVectorBytes,
+  // After the slots, each has a granule for the barrier of its bulk copies.
+  return std::max(tiling.choice.slots * (tiling.slot_size + 1) * kVectorBytes,
                   with_moments ? moments : 0);
 }
 
@@ -180,7 +179,7 @@ std::vector<Tiling> tilings_of(const Generator& generator, const Group& group,
   const bool has_taps = product.window[0].size * product.window[1].size > 1;
   std::vector<Tiling> result;
   for (Tiling::Choice choice : shapes_for(target, product)) {
-    for (const int64_t per_stage : {1, 2, 4, 6, 8, 12, 16, 32}) {
+    for (const int64_t per_stage : {1, 2, 4, 8, 16, 32}) {
       if (per_stage == 1 && !has_taps) continue;
       choice.granules = per_stage;
       for (const int64_t slots : {2, 3, 4, 6}) {
@@ -195,6 +194,11 @@ std::vector<Tiling> tilings_of(const Generator& generator, const Group& group,
                                 1, 1024 / tiling.threads));
         tiling.seconds = estimate(target, product, tiling, traits);
         result.push_back(tiling);
+        if (tiling.stages > slots) {
+          tiling.choice.early = false;
+          tiling.seconds *= 1.01;
+          result.push_back(tiling);
+        }
         if (slots >= tiling.stages || !target.has_tensor_cores()) break;
       }
       if (per_stage >= granules) break;
