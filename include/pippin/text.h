@@ -19,8 +19,6 @@ PIPPIN_API Precision parse_precision(std::string_view text);
 
 /// As in "96.0 MB".
 PIPPIN_API std::string format_bytes(int64_t bytes);
-/// As in "4.2 us" or "1.5 ms".
-PIPPIN_API std::string format_seconds(double seconds);
 
 /// As in "12.3 ms".
 PIPPIN_API std::string format_seconds(double seconds);

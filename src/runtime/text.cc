@@ -103,11 +103,6 @@ Precision parse_precision(std::string_view text) {
   return runtime::choose<Precision>("the precision", text, {"full", "fast"});
 }
 
-std::string format_seconds(double seconds) {
-  if (seconds < 1e-3) return fmt::format("{:.1f} us", seconds * 1e6);
-  return seconds < 1 ? fmt::format("{:.1f} ms", seconds * 1e3) : fmt::format("{:.2f} s", seconds);
-}
-
 std::string format_bytes(int64_t bytes) {
   if (bytes < 1000) return fmt::format("{} B", bytes);
   double size = static_cast<double>(bytes) / 1000;
