@@ -29,6 +29,8 @@ const std::string& gpu_id() {
 gpu::Context& gpu_context() { return gpu::open_device(gpu_id()); }
 bool on_cuda() { return gpu_context().target().api == gpu::Api::cuda; }
 
+Options on_gpu() { return {.compute_units = ComputeUnits::gpu, .gpu = gpu_id()}; }
+
 graph::ValueId seeded(graph::Builder& b, DType dtype, const Shape& shape, float scale) {
   std::mt19937 random(b.graph().values.size());
   return b.constant(graph::Constant(exact_tensor({dtype, shape}, random, scale)));
@@ -50,18 +52,10 @@ testing::AssertionResult agrees(const graph::Graph& graph, const Variant& varian
   std::mt19937 random(7);
   for (int run = 0; run < 2; ++run) {
     std::vector<graph::Tensor> inputs;
-    std::vector<ArrayView> input_views;
-    for (const graph::Port& port : graph.inputs) {
-      input_views.push_back(
-          inputs.emplace_back(exact_tensor(graph.type(port.value), random, 1)).view());
-    }
+    for (const graph::Port& port : graph.inputs)
+      inputs.push_back(exact_tensor(graph.type(port.value), random, 1));
     const std::vector<graph::Tensor> expected = graph::evaluate(graph, inputs);
-    std::vector<graph::Tensor> outputs;
-    std::vector<ArrayView> output_views;
-    for (const graph::Tensor& tensor : expected) {
-      output_views.push_back(outputs.emplace_back(tensor.type()).view());
-    }
-    executor->run(input_views, output_views, {});
+    const std::vector<graph::Tensor> outputs = test::run(*executor, graph, inputs);
     for (size_t i = 0; i < expected.size(); ++i) {
       auto result = is_close(outputs[i], expected[i], has_halves ? 4e-3 : 2e-5);
       if (result) continue;
@@ -72,7 +66,9 @@ testing::AssertionResult agrees(const graph::Graph& graph, const Variant& varian
   return testing::AssertionSuccess();
 }
 
-testing::AssertionResult agrees(graph::Builder b, graph::ValueId result, const Variant& variant) {
+testing::AssertionResult agrees(const graph::Builder& given, graph::ValueId result,
+                                const Variant& variant) {
+  graph::Builder b = given;
   b.output("y", result);
   return agrees(b.graph(), variant);
 }

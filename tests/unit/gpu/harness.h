@@ -4,7 +4,7 @@
 
 #include "gpu/driver/context.h"
 #include "ops/build.h"
-#include "pippin/options.h"
+#include "support/programs.h"
 
 namespace pippin::test {
 
@@ -12,6 +12,7 @@ namespace pippin::test {
 const std::string& gpu_id();
 gpu::Context& gpu_context();
 bool on_cuda();
+Options on_gpu();
 
 /// Seeded weights, which float16 holds exactly.
 graph::ValueId seeded(graph::Builder& b, DType dtype, const Shape& shape, float scale = 1);
@@ -26,7 +27,7 @@ struct Variant {
 /// Whether the GPU gives what the reference loops give, twice over, on seeded inputs.
 testing::AssertionResult agrees(const graph::Graph& graph, const Variant& variant = {});
 /// Of the graph that ends in `result`.
-testing::AssertionResult agrees(graph::Builder b, graph::ValueId result,
+testing::AssertionResult agrees(const graph::Builder& given, graph::ValueId result,
                                 const Variant& variant = {});
 
 }  // namespace pippin::test

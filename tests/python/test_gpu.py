@@ -1,0 +1,115 @@
+"""Models on the GPU that PIPPIN_GPU names, else on the first OpenCL device."""
+
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pippin
+import pytest
+from PIL import Image
+from plain_networks import around_custom
+
+from examples.swish.swish import GPU_BODY, LEVELS, swish
+
+GPU = os.environ.get("PIPPIN_GPU", "opencl:0")
+ON_GPU = {"compute_units": "gpu", "gpu": GPU}
+SHAPE = (2, 3, 5, 8)
+X = np.random.default_rng(0).normal(size=SHAPE).astype(np.float32)
+BY_EXPRESSION = {"Mine": LEVELS["an expression"]}
+needs_cuda = pytest.mark.skipif(not GPU.startswith("cuda"), reason="PIPPIN_GPU is no CUDA device")
+
+
+def expected(x, beta=1.7):
+    shifted = x.astype(np.float64) - 0.5
+    return 2 * shifted / (1 + np.exp(-beta * shifted))
+
+
+@pytest.fixture(scope="module")
+def path(save_model):
+    return save_model(around_custom(SHAPE, beta=1.7))
+
+
+@pytest.mark.parametrize("level", ["an expression", "with a GPU body"])
+@pytest.mark.parametrize(
+    "shape",
+    [(1, 8, 32, 32), (1, 500_000, 1, 1), (1, 96, 256, 256), (1, 50, 100, 100), (1, 64, 256, 256)],
+)
+def test_swish_runs_on_the_gpu_at_any_shape(load_model, level, shape):
+    x = np.random.default_rng(1).normal(size=shape).astype(np.float32)
+    layers = {"Mine": LEVELS[level]}
+    model = load_model(around_custom(shape, beta=1.7), custom_layers=layers, **ON_GPU)
+    assert {step.device for step in model.plan().steps} == {"gpu"}
+    np.testing.assert_allclose(model.predict({"x": x})["y"], expected(x), atol=4e-6)
+
+
+def test_a_layer_without_gpu_code_is_refused_or_pinned(path):
+    with pytest.raises(pippin.Error, match="'mine': no GPU code given for Mine"):
+        pippin.load(path, custom_layers={"Mine": swish}, **ON_GPU)
+    model = pippin.load(path, custom_layers={"Mine": swish}, pins={"mine": "cpu"}, **ON_GPU)
+    assert [step.device for step in model.plan().steps] == ["gpu", "cpu", "gpu"]
+    np.testing.assert_allclose(model.predict({"x": X})["y"], expected(X), atol=4e-6)
+
+
+def test_a_compiler_message_names_the_users_line(path):
+    layer = pippin.CustomLayer(swish, gpu_body=GPU_BODY + "output0[index] += undeclared;")
+    with pytest.raises(pippin.Error, match=r"(?s)'mine'.*gpu_body[:(]4\b.*undeclared"):
+        pippin.load(path, custom_layers={"Mine": layer}, **ON_GPU)
+
+
+def test_threads_share_a_model_and_may_pass_any_strides(path):
+    model = pippin.load(path, custom_layers=BY_EXPRESSION, **ON_GPU)
+    inputs = [(X * scale).astype(np.float64)[..., ::-1] for scale in np.linspace(0, 1, 16)]
+    with ThreadPoolExecutor(4) as pool:
+        for x, result in zip(
+            inputs, pool.map(model.predict, [{"x": x} for x in inputs]), strict=True
+        ):
+            np.testing.assert_allclose(result["y"], expected(x), atol=4e-6)
+
+
+def test_the_cpu_opens_no_driver(path):
+    script = f"""import pippin
+layers = {{"Mine": pippin.CustomLayer(expression="x")}}
+pippin.load({str(path)!r}, custom_layers=layers, compute_units="cpu", gpu={GPU!r})
+maps = open("/proc/self/maps").read()
+assert "libOpenCL" not in maps and "libcuda." not in maps"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@needs_cuda
+@pytest.mark.parametrize("dtype", ["float32", "float16", "float64"])
+def test_tensors_stay_on_the_gpu(path, dtype):
+    import torch
+
+    model = pippin.load(path, custom_layers=BY_EXPRESSION, **ON_GPU)
+    stream = torch.cuda.Stream()
+    for reverse in (False, True, False):
+        x = torch.randn(SHAPE[::-1] if reverse else SHAPE, dtype=getattr(torch, dtype)).cuda()
+        x = x.permute(3, 2, 1, 0) if reverse else x
+        y = torch.empty_like(x)
+        result = model.predict({"x": x}, {"y": y}, stream=stream.cuda_stream if reverse else 0)
+        stream.synchronize()
+        assert result["y"] is y
+        tolerance = 1e-2 if dtype == "float16" else 4e-6
+        np.testing.assert_allclose(y.cpu().numpy(), expected(x.cpu().numpy()), atol=tolerance)
+
+
+def test_pictures_go_in_and_out_as_on_the_cpu(load_model):
+    import coremltools as ct
+    from coremltools.converters.mil import Builder as mb
+
+    @mb.program(input_specs=[mb.TensorSpec((1, 3, 9, 11))], opset_version=ct.target.iOS16)
+    def brighten(x):
+        return mb.mul(x=x, y=np.float32([1.25, 0.5, -1]).reshape(3, 1, 1), name="y")
+
+    convert = {
+        "inputs": [ct.ImageType("x", (1, 3, 9, 11), color_layout=ct.colorlayout.BGR)],
+        "outputs": [ct.ImageType("y")],
+        "minimum_deployment_target": ct.target.iOS16,
+    }
+    pixels = np.random.default_rng(2).integers(0, 256, (9, 11, 3), dtype=np.uint8)
+    result = load_model(brighten, convert, **ON_GPU).predict({"x": Image.fromarray(pixels)})["y"]
+    np.testing.assert_array_equal(
+        result, (pixels[..., ::-1] * [1.25, 0.5, -1]).round().clip(0, 255)
+    )
