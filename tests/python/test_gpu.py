@@ -1,5 +1,6 @@
 """Models on the GPU that PIPPIN_GPU names, else on the first OpenCL device."""
 
+import ctypes
 import os
 import subprocess
 import sys
@@ -56,6 +57,28 @@ def test_a_compiler_message_names_the_users_line(path):
     layer = pippin.CustomLayer(swish, gpu_body=GPU_BODY + "output0[index] += undeclared;")
     with pytest.raises(pippin.Error, match=r"(?s)'mine'.*gpu_body[:(]4\b.*undeclared"):
         pippin.load(path, custom_layers={"Mine": layer}, **ON_GPU)
+
+
+def test_a_callback_enqueues_between_the_kernels(path):
+    def copy(inputs, outputs, parameters):
+        outputs[0][...] = inputs[0]
+
+    def enqueue(inputs, outputs, parameters, stream):
+        source, target, queue = map(
+            ctypes.c_void_p, (inputs[0].pointer, outputs[0].pointer, stream)
+        )
+        size, zero = ctypes.c_size_t(X.nbytes), ctypes.c_size_t(0)
+        if GPU.startswith("cuda"):
+            status = ctypes.CDLL("libcuda.so.1").cuMemcpyDtoDAsync_v2(target, source, size, queue)
+        else:
+            enqueue_copy = ctypes.CDLL("libOpenCL.so.1").clEnqueueCopyBuffer
+            status = enqueue_copy(queue, source, target, zero, zero, size, 0, None, None)
+        assert status == 0
+
+    layers = {"Mine": pippin.CustomLayer(copy, gpu=enqueue)}
+    model = pippin.load(path, custom_layers=layers, **ON_GPU)
+    for x in (X, -X):
+        np.testing.assert_allclose(model.predict({"x": x})["y"], 2 * x - 1, atol=1e-6)
 
 
 def test_threads_share_a_model_and_may_pass_any_strides(path):

@@ -142,7 +142,6 @@ void Code::repeat(int64_t count, int64_t unrolled, FunctionRef<void(const Index&
 }
 
 Scalar Code::call(ops::Function function, const Lanes& arguments) {
-  if (loads_only_) return arguments[0];
   const bool integer = arguments[0].integer;
   define(definition_of(function, integer));
   std::vector<std::string_view> texts;
@@ -160,15 +159,9 @@ Scalar Code::convert(const Scalar& value, bool integer) {
 
 Scalar Code::select(const Condition& condition, const Scalar& yes, const Scalar& no) {
   if (condition.never()) return no;
-  if (condition.always() || loads_only_) return yes;
+  if (condition.always()) return yes;
   const std::string truth = let("bool", condition.text());
   return let(Scalar{fmt::format("{} ? {} : {}", truth, yes.text, no.text), yes.integer});
-}
-
-void Code::preload(FunctionRef<void()> reads) {
-  loads_only_ = true;
-  reads();
-  loads_only_ = false;
 }
 
 std::string Code::pointer(const Array& array) {

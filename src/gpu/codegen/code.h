@@ -90,8 +90,6 @@ class Code {
   Lanes load(const Array& array, const std::vector<Index>& offsets);
   void store(const Array& array, const std::vector<Index>& offsets, const Lanes& values,
              const std::vector<Condition>& conditions);
-  /// Writes only the loads of `reads`. Repeating it later in this scope finds them under way.
-  void preload(FunctionRef<void()> reads);
   /// Elements side by side in one unsigned word, or a vector of two or four.
   static std::string packed(DType element, std::span<const Scalar> values);
 
@@ -112,7 +110,7 @@ class Code {
   Kernel kernel_;
   int resident_ = 1;
   int names_ = 0;
-  bool loads_only_ = false;
+
   std::vector<Array> arrays_;
   std::map<int, int64_t> touched_;  // By array: the most elements that its offsets can span.
   std::vector<std::string> definitions_;

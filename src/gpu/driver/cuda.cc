@@ -196,7 +196,7 @@ class CudaContext final : public Context {
     target_.bandwidth = attribute(Attribute::memory_clock_khz) * 1e3 *
                         attribute(Attribute::memory_bus_bits) / 8 * 2 * 0.85;
     target_.link_bandwidth = target_.architecture >= 90 ? 45e9 : 20e9;
-    target_.launch_seconds = target_.overlaps_launches() ? 1.5e-6 : 2.5e-6;
+    target_.launch_seconds = target_.overlaps_launches() ? 1.3e-6 : 2.5e-6;
     target_.wait_seconds = 8e-6;
   }
 

@@ -40,9 +40,7 @@ class ProductWriter {
     define_copies(code_);
     code_.use_shared(shared_bytes_of(tiling_, with_moments_));
     code_.want_resident(tiling_.resident);
-    // With a slot for each stage, all are loaded at once. Else one slot is always being refilled.
-    const bool rotates = tiling_.stages > choice_.slots;
-    const int64_t ahead = rotates ? choice_.slots - 1 : tiling_.stages;
+    const int64_t ahead = tiling_.stages_ahead();
     if (weights_) begin_weights(ahead);
     code_.await_inputs();
     code_.repeat(ahead, 1, [&](const Index& stage) {
@@ -54,19 +52,15 @@ class ProductWriter {
       const Index slot = code_.let(stage % choice_.slots);
       code_.line("AWAIT_COPIES({});", ahead - 1);
       code_.line("BARRIER();");
-      // Past the last stage, loads repeat it and are dropped, which keeps the loop free of
-      // branches.
-      Refill next{code_.let(clamp(stage + ahead, 0, tiling_.stages - 1)),
-                  code_.let((stage + ahead) % choice_.slots), less(stage + ahead, tiling_.stages)};
-      if (rotates && weights_) load_weights(next);
-      next.part = Refill::Part::begin;
-      if (rotates && choice_.early) load_operands(next);
+      const Condition refills = less(stage + ahead, tiling_.stages);
+      const Refill next{{code_.let(stage + ahead).text(), 0, tiling_.stages - 1},
+                        code_.let((stage + ahead) % choice_.slots)};
+      if (weights_) code_.when(refills, [&] { load_weights(next); });
       if (bulk_)
         code_.line("AWAIT_BULK({}, {});", barrier_of(slot), (stage / choice_.slots % 2).text());
       const Multiplication work = multiplication(slot);
       multiply(code_, product_, tiling_, work);
-      next.part = choice_.early ? Refill::Part::end : Refill::Part::whole;
-      if (rotates) load_operands(next);
+      code_.when(refills, [&] { load_operands(next); });
       code_.line("COMMIT_COPIES();");
       await_multiplication(code_, product_, work);
     });
@@ -81,13 +75,8 @@ class ProductWriter {
  private:
   // A stage on its way into a slot.
   struct Refill {
-    /// The beginning starts the copies and loads; the end computes and stores what was loaded.
-    enum class Part : uint8_t { whole, begin, end };
-
     Index stage;
     Index slot;
-    Condition wanted;
-    Part part = Part::whole;
   };
 
   ValueId operand(int index) const { return group_.head->inputs[index]; }
@@ -114,7 +103,7 @@ class ProductWriter {
 
   // Shares `count` items out among the threads. The last turn may have items that don't exist.
   void for_each_item(int64_t count, FunctionRef<void(const Index&, const Condition&)> body) {
-    const int64_t unrolled = code_.target().api == Api::cuda ? 16 : 1;
+    const int64_t unrolled = code_.target().api == Api::cuda ? kUnrolledTurns : 1;
     code_.repeat(
         ceil_div(count, tiling_.threads), unrolled,
         [&](const Index& turn) {
@@ -143,16 +132,15 @@ class ProductWriter {
 
   // Brings granules to their `targets` in shared memory; elements that don't exist are zeros.
   void bring(ValueId value, const std::vector<Located>& elements,
-             const std::vector<std::string>& targets, const Condition& wanted, Refill::Part part) {
+             const std::vector<std::string>& targets, const Condition& wanted) {
     if (const auto place = plain_granule(access_.generator, product_, value, elements)) {
-      if (part == Refill::Part::end) return;
       code_.line("if ({}) COPY_GRANULE({}, {}, {});", wanted.text(), targets[0],
                  code_.address(place->array, place->offset), elements[0].inside.text());
       return;
     }
     Points points;
     for (const Located& element : elements) points.push_back(element.point);
-    if (part == Refill::Part::begin) return code_.preload([&] { access_.read(value, points); });
+
     Lanes values = access_.read(value, points);
     const auto size = static_cast<size_t>(product_.granule());
     for (size_t first = 0; first < values.size(); first += size) {
@@ -194,7 +182,7 @@ class ProductWriter {
       bring(operand(0), elements,
             {tiling_.left.permuted(refill.slot * tiling_.slot_size +
                                    tiling_.left.at(row.recombined(), granule))},
-            exists && needed && refill.wanted, refill.part);
+            exists && needed);
     });
   }
 
@@ -229,14 +217,13 @@ class ProductWriter {
     const Index base = refill.slot * tiling_.slot_size + tiling_.left_size;
     const Index first = refill.stage * stage_granules();
     if (bulk_) {
-      code_.line("if ({}) COPY_BULK({}, {}, {}, {});",
-                 (less(code_.thread(), 1) && refill.wanted).text(), base.text(), weights_at(first),
-                 stage_granules() * kVectorBytes, barrier_of(refill.slot));
+      code_.line("if ({}) COPY_BULK({}, {}, {}, {});", less(code_.thread(), 1).text(), base.text(),
+                 weights_at(first), stage_granules() * kVectorBytes, barrier_of(refill.slot));
       return;
     }
     for_each_item(stage_granules(), [&](const Index& item, const Condition& exists) {
-      code_.line("if ({}) COPY_GRANULE({}, {}, 1);", (exists && refill.wanted).text(),
-                 (base + item).text(), weights_at(first + item));
+      code_.line("if ({}) COPY_GRANULE({}, {}, 1);", exists.text(), (base + item).text(),
+                 weights_at(first + item));
     });
   }
 
@@ -261,7 +248,7 @@ class ProductWriter {
             tiling_.right.permuted(base + tiling_.right.at(tiling_.position_of(column), granule)));
       }
       const Condition needed = less(tile_column_ * choice_.columns + row * run, product_.columns);
-      bring(operand(1), elements, targets, exists && needed && refill.wanted, refill.part);
+      bring(operand(1), elements, targets, exists && needed);
     });
   }
 

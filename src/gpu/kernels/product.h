@@ -86,7 +86,6 @@ struct Tiling {
     int64_t columns = 8;
     int64_t granules = 2;  ///< Per tap and stage; a power of two.
     int64_t slots = 2;     ///< Stages in shared memory at once.
-    bool early = true;     ///< Whether a stage's loads begin before its multiplications.
   };
   Tiling(const Product& product, const Choice& choice);
 
@@ -112,6 +111,8 @@ struct Tiling {
   int resident = 1;
   double seconds = 0;
 
+  /// With a slot for each stage, all are loaded at once. Else one slot is always being refilled.
+  int64_t stages_ahead() const { return stages > choice.slots ? choice.slots - 1 : stages; }
   int64_t groups(const Product& product) const {
     return product.batches * tiles_down * tiles_across * tiles_columns;
   }
@@ -127,6 +128,9 @@ struct Tiling {
            column % 2;
   }
 };
+
+/// Up to this many loads per thread are written out, and their addresses worked out once.
+inline constexpr int64_t kUnrolledTurns = 16;
 
 struct TapStep {
   int64_t offset;  ///< In the patch.

@@ -34,44 +34,56 @@ bool copies_plainly(const Generator& generator, const Group& group, const Produc
   return plain_granule(generator, product, group.head->inputs[operand], elements).has_value();
 }
 
-// Instructions per granule brought into shared memory.
-double loading_work(bool plain, bool along_depth) { return plain ? 6 : along_depth ? 50 : 70; }
-
 struct Traits {
   bool with_moments;
-  double left_work;
-  double right_work;
+  bool plain_left;
+  bool plain_right;
 };
 
-// Fitted to timings of many tilings on an H100 (bench/gpu_tilings.cc).
+// The constants, in clocks, are fitted to 1,700 timed tilings on an H200. The best by this estimate
+// was on average within 6% of the best timed.
 double estimate(const Target& target, const Product& product, const Tiling& tiling,
                 const Traits& traits) {
+  constexpr double kStart = 2300;
+  constexpr double kStage = 400;  // Its barrier and fences, and the wait for the last sums.
+  constexpr double kTrip = 800;   // To memory and back.
   const auto real = [](int64_t count) { return static_cast<double>(count); };
   const Tiling::Choice& choice = tiling.choice;
-  const double stages = real(tiling.stages);
-  const double left = real(tiling.patch_height * tiling.patch_width * choice.granules);
-  const double right = real(tiling.steps * choice.columns);
+  const int64_t left = tiling.patch_height * tiling.patch_width * choice.granules;
+  const int64_t right = tiling.steps * choice.columns;
   const double results = real(64 * choice.warpgroups * choice.blocks * choice.columns);
-
-  // Clocks of one group, on each part of a multiprocessor.
-  const double multiplying = stages * real(tiling.steps / 2 * choice.warpgroups * choice.blocks) *
+  const double multiplying = real(tiling.steps / 2 * choice.warpgroups * choice.blocks) *
                              multiplication_clocks(target, product, tiling);
-  const double loading = stages * (left * traits.left_work + right * traits.right_work) / 128;
-  const double storing = results * (traits.with_moments ? 12 : 8) / 128;
-  const double bytes = stages * 16 * (left * (choice.granules == 1 ? 2 : 1) + right) + results * 2;
 
-  const double groups = real(tiling.groups(product));
-  const double turns = std::ceil(groups / target.units);
-  const double trip = 700;
-  const double exposed =
-      traits.left_work > 6 ? trip : trip / real(std::max<int64_t>(choice.slots - 1, 1));
+  // A stage's loads: how long a thread is at them, and how long they occupy the multiprocessor.
+  double issuing = 0;
+  double loading = 0;
+  for (const auto& [granules, plain] :
+       {std::pair(left, traits.plain_left), {product.weights ? 0 : right, traits.plain_right}}) {
+    const int64_t turns = ceil_div(granules, tiling.threads);
+    issuing += real(turns) * ((plain ? 2 : 36) + (turns > kUnrolledTurns ? 52 : 0));
+    loading += real(granules) * (plain ? 0.42 : 1.8);
+  }
+
+  // One group by itself.
+  const int64_t ahead = tiling.stages_ahead();
+  const double step = kStage + std::max(multiplying, real(tiling.steps) * 14);
+  const double load = issuing + (traits.plain_left && traits.plain_right ? 0 : kTrip);
   const double alone =
-      2 * trip + storing * 2 +
-      std::max({multiplying + stages * 150, loading * 2 + (stages - 1) * exposed, bytes / 50});
-  const double busy = std::max({turns * multiplying, turns * (loading + storing),
-                                turns * bytes / 50, groups * bytes / (28.0 * target.units)});
-  const double waiting = std::ceil(turns / tiling.resident) * alone;
-  return (std::max(busy, waiting) + 0.3 * std::min(busy, waiting)) / target.clock;
+      kStart + real(ahead) * (load + step) +
+      real(tiling.stages - ahead) * std::max({step + issuing, load, kTrip / real(ahead)}) +
+      2 * results / tiling.threads;
+
+  // All groups, by each thing that may limit them. These overlap in part.
+  const double stages = real(tiling.stages);
+  const double groups = real(tiling.groups(product)) / target.units;
+  const double turns = std::ceil(groups);
+  const double bytes =
+      stages * 16 * real(left * (choice.granules == 1 ? 2 : 1) + right) + results * 2;
+  const double clocks = std::hypot(
+      std::hypot(turns * stages * multiplying * 0.95, turns * (stages * loading + results * 0.26)),
+      groups * bytes / 40, std::ceil(turns / tiling.resident) * alone);
+  return (clocks - kStart) / target.clock;
 }
 
 std::vector<int64_t> column_choices(const Target& target, int64_t columns) {
@@ -170,11 +182,9 @@ int64_t shared_bytes_of(const Tiling& tiling, bool with_moments) {
 std::vector<Tiling> tilings_of(const Generator& generator, const Group& group,
                                const Product& product) {
   const Target& target = generator.target();
-  const Traits traits{
-      gathers_moments(generator, group, product),
-      loading_work(copies_plainly(generator, group, product, 0), product.left_along_depth),
-      loading_work(product.weights || copies_plainly(generator, group, product, 1),
-                   product.right_along_depth)};
+  const Traits traits{gathers_moments(generator, group, product),
+                      copies_plainly(generator, group, product, 0),
+                      product.weights || copies_plainly(generator, group, product, 1)};
   const int64_t granules = ceil_div(product.depth, product.granule());
   const bool has_taps = product.window[0].size * product.window[1].size > 1;
   std::vector<Tiling> result;
@@ -194,11 +204,7 @@ std::vector<Tiling> tilings_of(const Generator& generator, const Group& group,
                                 1, 1024 / tiling.threads));
         tiling.seconds = estimate(target, product, tiling, traits);
         result.push_back(tiling);
-        if (tiling.stages > slots) {
-          tiling.choice.early = false;
-          tiling.seconds *= 1.01;
-          result.push_back(tiling);
-        }
+
         if (slots >= tiling.stages || !target.has_tensor_cores()) break;
       }
       if (per_stage >= granules) break;
