@@ -11,6 +11,7 @@ import pippin
 from coremltools.models import datatypes
 from coremltools.models.neural_network import NeuralNetworkBuilder
 from coremltools.proto import NeuralNetwork_pb2
+from pippin.options import ComputeUnits
 
 from bench.coreml import save_coreml
 from bench.gpu import model_path, seconds_per_call
@@ -50,7 +51,7 @@ def models(names: list[str], folder: Path) -> Iterator[Path]:
 
 def row(path: Path) -> str:
     random = np.random.default_rng(0)
-    orders: tuple[pippin.ComputeUnits, ...] = ("cpu", "gpu", "auto")
+    orders: tuple[ComputeUnits, ...] = ("cpu", "gpu", "auto")
     loaded = [pippin.load(path, compute_units=order, custom_layers=SWISH) for order in orders]
     inputs = {
         feature.name: random.standard_normal(feature.shape).astype(feature.dtype)

@@ -6,58 +6,20 @@
 #include "gpu/kernels/rules.h"
 #include "ops/concat.h"
 #include "ops/conv.h"
-#include "ops/reshape.h"
+#include "ops/matmul.h"
 #include "ops/slice.h"
+#include "ops/softmax.h"
 
 namespace pippin::gpu {
 namespace {
 
-// Each element of a concatenation reads all of its parts, and keeps one.
-constexpr size_t kMaxParts = 6;
 // These bound a kernel's arguments and the time to compile it.
 constexpr int kMaxLoads = 12;
 constexpr int kMaxDepth = 24;
 constexpr size_t kMaxEpilogue = 6;
-// Smaller constants stay in float32: folding may have given them more digits than float16 has.
-constexpr int64_t kLargeConstant = 65536;
-
-bool is_one_of(const Node& node, std::initializer_list<std::string_view> names) {
-  return std::ranges::find(names, node.op->name()) != names.end();
-}
-
-DType declared_element(DType dtype) {
-  return dtype == DType::float16 ? dtype : graph::held_as(dtype);
-}
-
-Shape channels_last(const Shape& shape) {
-  return {shape[1] * shape[2] * shape[3], 1, shape[3] * shape[1], shape[1]};
-}
-
-ValueId append(graph::Graph& graph, std::shared_ptr<const graph::Op> op,
-               std::vector<ValueId> inputs, const std::vector<std::string>& layers) {
-  const ValueId result = graph.add({op->infer(graph.types(inputs))[0]});
-  graph.nodes.push_back({std::move(op), std::move(inputs), {result}, layers});
-  return result;
-}
-
-ValueId append_copy(graph::Graph& graph, ValueId value) {
-  const auto copy = std::make_shared<ops::Reshape>();
-  copy->shape = graph.shape(value);
-  return append(graph, copy, {value}, {});
-}
-
-// Makes a tree of a concatenation with many parts.
-void narrow_concat(graph::Graph& graph, Node& node) {
-  while (node.inputs.size() > kMaxParts) {
-    std::vector<ValueId> joined;
-    for (auto part = node.inputs.begin(); part != node.inputs.end();) {
-      const auto end = part + std::min<ptrdiff_t>(kMaxParts, node.inputs.end() - part);
-      joined.push_back(end - part == 1 ? *part : append(graph, node.op, {part, end}, node.layers));
-      part = end;
-    }
-    node.inputs = joined;
-  }
-}
+constexpr size_t kMaxOperands = 6;
+// Fewer would leave most of a tile, and of the device, idle.
+constexpr int64_t kMinQueries = 16;
 
 // Whether a node reads each element of an input many times, or wants to copy it as it is.
 bool rereads(const graph::Graph& graph, const Node& node, size_t input) {
@@ -76,19 +38,15 @@ bool rereads(const graph::Graph& graph, const Node& node, size_t input) {
 
 }  // namespace
 
-Storage port_storage(const graph::Graph& graph, const graph::Port& port) {
-  const graph::Type& type = graph.type(port.value);
-  if (port.picture && type.shape[1] > 1) return {true, DType::uint8, channels_last(type.shape)};
-  return {true, declared_element(type.dtype), dense_strides(type.shape)};
-}
-
-Fusion::Fusion(graph::Graph graph, Precision precision)
+Fusion::Fusion(graph::Graph graph, const Target& target, Precision precision)
     : graph_(std::move(graph)), precision_(precision) {
   isolate_ports();
   link();
+  find_attention(target);
   store_shared_work();
   store_deep_work();
   form_groups();
+  merge_maps();
   lay_out();
 }
 
@@ -98,39 +56,6 @@ bool Fusion::multiplies_halves(const Node& node) const {
   };
   return precision_ == Precision::fast || (graph_.type(node.outputs[0]).dtype == DType::float16 &&
                                            is_half(node.inputs[0]) && is_half(node.inputs[1]));
-}
-
-// Ports and custom layers fix the layout of their values, so no value may serve two of them.
-void Fusion::isolate_ports() {
-  std::set<ValueId> taken;
-  std::set<ValueId> unlike_custom;
-  const auto suits_custom = [&](const graph::Port& port) {
-    return port_storage(graph_, port).element == graph::held_as(graph_.type(port.value).dtype);
-  };
-  for (const graph::Port& port : graph_.inputs) {
-    taken.insert(port.value);
-    if (!suits_custom(port)) unlike_custom.insert(port.value);
-  }
-  std::set<ValueId> customs;
-  std::set<ValueId> read;
-  for (Node& node : std::exchange(graph_.nodes, {})) {
-    if (node.as<ops::Concat>() != nullptr) narrow_concat(graph_, node);
-    if (node.as<custom::Custom>() != nullptr) {
-      for (ValueId& input : node.inputs) {
-        if (unlike_custom.contains(input)) input = append_copy(graph_, input);
-      }
-      customs.insert(node.outputs.begin(), node.outputs.end());
-    }
-    read.insert(node.inputs.begin(), node.inputs.end());
-    graph_.nodes.push_back(std::move(node));
-  }
-  for (graph::Port& port : graph_.outputs) {
-    if (graph_.shape(port.value).elements() == 0) continue;
-    if (!taken.insert(port.value).second || graph_.values[port.value].constant ||
-        read.contains(port.value) || (customs.contains(port.value) && !suits_custom(port))) {
-      port.value = append_copy(graph_, port.value);
-    }
-  }
 }
 
 void Fusion::link() {
@@ -150,6 +75,51 @@ void Fusion::link() {
     if (producers_[value] == nullptr) storage_[value].stored = true;
   }
   for (const graph::Port& port : graph_.outputs) storage_[port.value].stored = true;
+}
+
+void Fusion::find_attention(const Target& target) {
+  in_scores_.resize(storage_.size());
+  // The node that makes a value of the scores' shape for one reader alone.
+  const auto maker = [&](ValueId value, const Shape& shape) {
+    const bool fits =
+        !storage_[value].stored && readers_[value].size() == 1 && graph_.shape(value) == shape;
+    return fits ? producers_[value] : nullptr;
+  };
+  const auto takes_activations = [&](const Node* node) {
+    return node != nullptr && node->as<ops::MatMul>() != nullptr &&
+           !graph_.values[node->inputs[1]].constant;
+  };
+  // The sums are rescaled as they grow, so they must start from zero.
+  const auto has_bias = [&](const Node& node) { return node.inputs.size() > 2; };
+  for (const Node& second : graph_.nodes) {
+    if (!takes_activations(&second) || has_bias(second) ||
+        std::ranges::count(second.inputs, second.inputs[0]) > 1)
+      continue;
+    const Shape& result = graph_.shape(second.outputs[0]);
+    const int last = result.rank() - 1;
+    Shape shape = result;
+    shape[last] = graph_.shape(second.inputs[0]).end()[-1];
+    const Node* node = maker(second.inputs[0], shape);
+    const auto* softmax = node != nullptr ? node->as<ops::Softmax>() : nullptr;
+    if (softmax == nullptr || softmax->axis != last || shape[last - 1] < kMinQueries) continue;
+    std::vector chain{node};
+    node = maker(node->inputs[0], shape);
+    if (node != nullptr && is_one_of(*node, {"pointwise"}) && node->inputs.size() <= kMaxOperands) {
+      chain.insert(chain.begin(), node);
+      for (const ValueId input : chain[0]->inputs) {
+        if (takes_activations(maker(input, shape))) node = producers_[input];
+      }
+    }
+    if (!takes_activations(node) || scores_.contains(node) ||
+        multiplies_halves(*node) != multiplies_halves(second) ||
+        !attention_fits(target, graph_.shape(node->inputs[0]).end()[-1], result[last],
+                        multiplies_halves(second))) {
+      continue;
+    }
+    chain.insert(chain.begin(), node);
+    for (const Node* member : chain) in_scores_[member->outputs[0]] = true;
+    scores_[&second] = chain;
+  }
 }
 
 void Fusion::store_shared_work() {
@@ -175,7 +145,8 @@ void Fusion::store_shared_work() {
         share = static_cast<double>(graph_.shape(output).elements()) /
                 static_cast<double>(graph_.shape(input).elements());
       }
-      reads[input] += rereads(graph_, *node, i) ? 2 : runs * share;
+      const bool is_query = in_scores_[output] && i == 0;
+      reads[input] += rereads(graph_, *node, i) && !is_query ? 2 : runs * share;
     }
   }
 }
@@ -192,7 +163,7 @@ void Fusion::store_deep_work() {
       if (sum > 2 * kMaxLoads && loads[input] > 1) storage_[input].stored = true;
       depth = std::max(depth, depths[input] + 1);
     }
-    if (role_of(node) >= Role::anchor) continue;
+    if (role_of(node) >= Role::anchor || in_scores_[output]) continue;
     if (sum > kMaxLoads || depth > kMaxDepth) storage_[output].stored = true;
     if (storage_[output].stored) continue;
     loads[output] = sum;
@@ -243,7 +214,7 @@ std::vector<const Node*> Fusion::followers_of(const Group& group,
     const bool keeps_channels =
         slice != nullptr ? slice->step == Shape::filled(4, 1) : is_one_of(node, {"pointwise"});
     if (!keeps_channels || claimed[output] || graph_.shape(output) != channels ||
-        node.inputs.size() > kMaxEpilogue || !std::ranges::all_of(node.inputs, is_known)) {
+        node.inputs.size() > kMaxOperands || !std::ranges::all_of(node.inputs, is_known)) {
       continue;
     }
     known.insert(output);
@@ -254,14 +225,15 @@ std::vector<const Node*> Fusion::followers_of(const Group& group,
 }
 
 void Fusion::form_groups() {
-  std::vector<bool> claimed(storage_.size());
+  std::vector<bool> claimed = in_scores_;
   // Backwards: of two anchors that feed one sum, the later takes it.
   for (auto node = graph_.nodes.rbegin(); node != graph_.nodes.rend(); ++node) {
     const Role role = role_of(*node);
-    if (role < Role::anchor) continue;
+    if (role < Role::anchor || in_scores_[node->outputs[0]]) continue;
     Group& group =
         groups_.emplace_back(role == Role::anchor ? extend(*node, claimed) : Group{&*node});
     for (const Node* member : group.epilogue) claimed[member->outputs[0]] = true;
+    if (scores_.contains(&*node)) group.scores = scores_.at(&*node);
     group.followers = followers_of(group, claimed);
     for (const Node* member : group.followers) claimed[member->outputs[0]] = true;
     storage_[group.result()].stored = true;
@@ -278,73 +250,32 @@ void Fusion::form_groups() {
   std::ranges::sort(groups_, {}, [&](const Group& group) { return producers_[group.result()]; });
 }
 
-// The values that windows slide over, and all of four axes that are tied to them axis for axis.
-std::vector<bool> Fusion::find_pictures() const {
-  std::vector<bool> found(storage_.size());
-  std::vector<ValueId> pending;
-  const auto mark = [&](ValueId value) {
-    const Shape& shape = graph_.shape(value);
-    if (found[value] || shape.rank() != 4 || shape[2] * shape[3] == 1) return;
-    found[value] = true;
-    pending.push_back(value);
-  };
-  const auto spread = [&](const Node* node) {
-    if (node == nullptr || !is_one_of(*node, {"pointwise", "pad", "slice", "concat", "resize",
-                                              "shuffle", "normalize", "softmax"})) {
-      return;
-    }
-    for (const ValueId value : node->inputs) mark(value);
-    mark(node->outputs[0]);
-  };
-  for (const Node& node : graph_.nodes) {
-    if (!is_one_of(node, {"conv", "pool"})) continue;
-    mark(node.inputs[0]);
-    mark(node.outputs[0]);
-    if (node.inputs.size() > 3) mark(node.inputs[3]);
-  }
-  while (!pending.empty()) {
-    const ValueId value = pending.back();
-    pending.pop_back();
-    spread(producers_[value]);
-    for (const Node* reader : readers_[value]) spread(reader);
-  }
-  return found;
-}
-
-void Fusion::lay_out() {
-  const std::vector<bool> pictures = find_pictures();
-  for (ValueId value = 0; value < std::ssize(storage_); ++value) {
-    const auto& [dtype, shape] = graph_.type(value);
-    Storage& storage = storage_[value];
-    storage.strides = pictures[value] ? channels_last(shape) : dense_strides(shape);
-    storage.element = declared_element(dtype);
-    if (precision_ == Precision::fast && is_float(dtype) && pictures[value]) {
-      storage.element = DType::float16;
-    }
-    if (graph_.values[value].constant && shape.elements() < kLargeConstant) {
-      storage.element = graph::held_as(dtype);
+// A pointwise kernel joins the one before it, if it reads that one's results only at its own
+// points.
+void Fusion::merge_maps() {
+  std::vector<Group> merged;
+  for (Group& group : groups_) {
+    Group* const before = merged.empty() ? nullptr : &merged.back();
+    const auto is_simple = [&](const Node& node) {
+      return is_one_of(node, {"pointwise"}) && node.inputs.size() <= kMaxOperands;
+    };
+    const auto is_independent = [&](ValueId value) {
+      if (storage_[value].stored) return true;
+      const Node& view = *producers_[value];
+      if (role_of(view) != Role::view || !storage_[view.inputs[0]].stored) return false;
+      const Node* source = producers_[view.inputs[0]];
+      return source != before->head && std::ranges::count(before->followers, source) == 0;
+    };
+    if (before != nullptr && is_simple(*before->head) && is_simple(*group.head) &&
+        before->followers.size() < 2 &&
+        graph_.shape(before->result()) == graph_.shape(group.result()) &&
+        std::ranges::all_of(group.head->inputs, is_independent)) {
+      before->followers.push_back(group.head);
+    } else {
+      merged.push_back(std::move(group));
     }
   }
-  for (const Node& node : graph_.nodes) {
-    if (node.as<ops::Conv>() == nullptr || !graph_.values[node.inputs[1]].constant) continue;
-    // Read as they are only by convolutions whose threads each take neighbouring channels.
-    const Shape& shape = graph_.shape(node.inputs[1]);
-    storage_[node.inputs[1]] = {true,
-                                multiplies_halves(node) ? DType::float16 : DType::float32,
-                                {1, shape[0] * shape[2] * shape[3], shape[0] * shape[3], shape[0]}};
-  }
-  for (const Node& node : graph_.nodes) {
-    if (node.as<custom::Custom>() == nullptr) continue;
-    for (const auto* values : {&node.inputs, &node.outputs}) {
-      for (const ValueId value : *values) {
-        storage_[value] = {true, graph::held_as(graph_.type(value).dtype),
-                           dense_strides(graph_.shape(value))};
-      }
-    }
-  }
-  for (const auto* ports : {&graph_.inputs, &graph_.outputs}) {
-    for (const graph::Port& port : *ports) storage_[port.value] = port_storage(graph_, port);
-  }
+  groups_ = std::move(merged);
 }
 
 }  // namespace pippin::gpu

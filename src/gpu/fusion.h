@@ -1,5 +1,8 @@
 #pragma once
 
+#include <map>
+
+#include "gpu/target.h"
 #include "graph/graph.h"
 #include "pippin/options.h"
 
@@ -7,6 +10,10 @@ namespace pippin::gpu {
 
 using graph::Node;
 using graph::ValueId;
+
+inline bool is_one_of(const Node& node, std::initializer_list<std::string_view> names) {
+  return std::ranges::find(names, node.op->name()) != names.end();
+}
 
 /// How a primitive joins others in a kernel.
 enum class Role : uint8_t {
@@ -28,9 +35,11 @@ struct Storage {
 struct Group {
   const Node* head = nullptr;
   std::vector<const Node*> epilogue;  ///< Each reads the one before, element for element.
-  /// After moments: nodes that make a number per channel of them, such as a norm's scale and shift.
-  /// Their outputs are stored too.
+  /// More nodes that each thread computes and stores at its own points: after moments, a norm's
+  /// scale and shift; after a pointwise node, others of its shape.
   std::vector<const Node*> followers;
+  /// In attention, what makes the head's left operand: a product, pointwise nodes, and a softmax.
+  std::vector<const Node*> scores;
 
   ValueId result() const { return (epilogue.empty() ? head : epilogue.back())->outputs[0]; }
 };
@@ -39,7 +48,7 @@ struct Group {
 /// Ports are dense, except that colour pictures are bytes with their channels side by side.
 class Fusion {
  public:
-  Fusion(graph::Graph graph, Precision precision);
+  Fusion(graph::Graph graph, const Target& target, Precision precision);
   Fusion(const Fusion&) = delete;
 
   const graph::Graph& graph() const { return graph_; }
@@ -54,9 +63,11 @@ class Fusion {
  private:
   void isolate_ports();
   void link();
+  void find_attention(const Target& target);
   void store_shared_work();
   void store_deep_work();
   void form_groups();
+  void merge_maps();
   Group extend(const Node& anchor, const std::vector<bool>& claimed) const;
   std::vector<const Node*> followers_of(const Group& group, const std::vector<bool>& claimed) const;
   std::vector<bool> find_pictures() const;
@@ -68,9 +79,8 @@ class Fusion {
   std::vector<const Node*> producers_;
   std::vector<std::vector<const Node*>> readers_;
   std::vector<Group> groups_;
+  std::map<const Node*, std::vector<const Node*>> scores_;  // By an attention's second product.
+  std::vector<bool> in_scores_;                             // By value.
 };
-
-/// How a port's elements lie in device memory.
-Storage port_storage(const graph::Graph& graph, const graph::Port& port);
 
 }  // namespace pippin::gpu

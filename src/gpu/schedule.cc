@@ -14,6 +14,7 @@ namespace {
 std::set<const Node*> members_of(const Fusion& fusion, const Group& group) {
   std::set<const Node*> members(group.epilogue.begin(), group.epilogue.end());
   members.insert(group.followers.begin(), group.followers.end());
+  members.insert(group.scores.begin(), group.scores.end());
   members.insert(group.head);
   std::vector<const Node*> pending(members.begin(), members.end());
   while (!pending.empty()) {
@@ -115,7 +116,7 @@ int64_t Schedule::pinned_bytes() const {
 
 Schedule make_schedule(const graph::Graph& graph, const Target& target, Precision precision,
                        size_t tiling_rank) {
-  const Fusion fusion(graph, precision);
+  const Fusion fusion(graph, target, precision);
   Generator generator(fusion, target);
   generator.tiling_rank = tiling_rank;
   std::map<ValueId, size_t> makers;

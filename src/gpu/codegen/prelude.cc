@@ -18,6 +18,7 @@ typedef unsigned int uint;
 #define as_float __uint_as_float
 #define as_uint __float_as_uint
 #define to_integer __float2int_rz
+#define rough_exp __expf
 INLINE float reciprocal(float value) {
   asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(value));
   return value;
@@ -51,6 +52,7 @@ constexpr std::string_view kOpenCl = R"(#define GLOBAL __global
 #define BARRIER() barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
 #define make_uint2(a, b) (uint2)(a, b)
 #define make_uint4(a, b, c, d) (uint4)(a, b, c, d)
+#define rough_exp exp
 #define reciprocal(value) (1.0f / (value))
 INLINE int to_integer(float value) {
   if (value >= 2147483648.0f) return 2147483647;
@@ -114,8 +116,7 @@ std::string definition_of(ops::Function function, bool integer) {
     formula.replace(at, kSigmoid.size(), "* reciprocal(1.0f +");
   }
   return fmt::format("INLINE {0} {0}_{1}({2}) {{ return ({0})({3}); }}", integer ? "int" : "float",
-                     ops::name_of(function), fmt::join(parameters, ", "),
-formula);
+                     ops::name_of(function), fmt::join(parameters, ", "), formula);
 }
 
 }  // namespace pippin::gpu

@@ -169,6 +169,7 @@ Kernels generate_map(Generator& generator, const Group& group) {
                           }
                           access.write(group, points, compute(access, node, points),
                                        std::vector<Condition>(lanes));
+                          access.write_followers(group, points);
                         })};
 }
 

@@ -128,6 +128,12 @@ Lanes Access::write(const Group& group, Points points, Lanes values,
   return values;
 }
 
+void Access::write_followers(const Group& group, const Points& points) {
+  for (const Node* node : group.followers) {
+    write({node}, points, compute(*this, *node, points), std::vector<Condition>(points.size()));
+  }
+}
+
 Shape apparent_strides(const Fusion& fusion, ValueId value) {
   Shape strides = fusion.graph().shape(value);
   const Point origin(strides.rank());

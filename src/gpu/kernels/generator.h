@@ -61,6 +61,9 @@ class Access {
   Lanes write(const Group& group, Points points, Lanes values,
               const std::vector<Condition>& conditions);
 
+  /// Computes and stores the group's followers at these points.
+  void write_followers(const Group& group, const Points& points);
+
   Generator& generator;
   const graph::Graph& graph;
   Code& code;

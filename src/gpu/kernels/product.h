@@ -55,6 +55,9 @@ struct Product {
   int64_t granule() const { return halves ? 8 : 4; }
 };
 
+/// With `joins_rows`, the leading axes of a product with a single matrix become more rows.
+Product matrix_product(const Generator& generator, const Node& node, bool joins_rows);
+
 /// Where an operand can be copied from as it is, if these elements are one aligned granule.
 std::optional<Generator::Place> plain_granule(const Generator& generator, const Product& product,
                                               ValueId operand,

@@ -226,8 +226,7 @@ Kernels generate_conv(Generator& generator, const Group& group) {
   return generate_map(generator, group);
 }
 
-Kernels generate_matmul(Generator& generator, const Group& group) {
-  const Node& node = *group.head;
+Product matrix_product(const Generator& generator, const Node& node, bool joins_rows) {
   const graph::Graph& graph = generator.graph();
   const bool transposed = node.as<ops::MatMul>()->transpose_b;
   const Shape left = graph.shape(node.inputs[0]);
@@ -235,7 +234,8 @@ Kernels generate_matmul(Generator& generator, const Group& group) {
   const Shape result = graph.shape(node.outputs[0]);
   const Shape sets(std::span(right.begin(), right.end() - 2));
   // Against a single matrix, all leading axes are just more rows.
-  const auto* const first_row_axis = sets.elements() == 1 ? result.begin() : result.end() - 2;
+  const auto* const first_row_axis =
+      joins_rows && sets.elements() == 1 ? result.begin() : result.end() - 2;
   const Shape batches(std::span(result.begin(), first_row_axis));
   const Shape rows(std::span(first_row_axis, result.end() - 1));
   const int64_t depth = left[left.rank() - 1];
@@ -282,6 +282,15 @@ Kernels generate_matmul(Generator& generator, const Group& group) {
   } else {
     product.right_along_depth = along_depth(node.inputs[1], transposed);
   }
+  return product;
+}
+
+Kernels generate_matmul(Generator& generator, const Group& group) {
+  if (!group.scores.empty()) return {generate_attention(generator, group)};
+  const Product product = matrix_product(generator, *group.head, true);
+  // Most of a block's 64 rows would be wasted.
+  const bool tensor_cores = product.halves && generator.target().has_tensor_cores();
+  if (product.width <= (tensor_cores ? 2 : 8)) return {generate_dot_products(generator, group)};
   return {fastest(generator, group, {product}).value()};
 }
 

@@ -1,27 +1,18 @@
-// The primitives that fold some axes: a team of threads shares each row and merges what it found.
+// The primitives that fold some axes.
 
-#include <bit>
 #include <cmath>
+#include <utility>
 
 #include "base/arithmetic.h"
+#include "gpu/kernels/rows.h"
 #include "gpu/kernels/rules.h"
+#include "ops/matmul.h"
 #include "ops/normalize.h"
 #include "ops/reduce.h"
 #include "ops/softmax.h"
 
 namespace pippin::gpu {
 namespace {
-
-// What is known of some elements of a row.
-using State = Lanes;
-
-struct Fold {
-  State empty;
-  /// The state of one element, from its value `{0}` and its position `{1}`.
-  std::vector<std::string> single;
-  /// Statements that merge the fields `b0`, `b1`... into `a0`, `a1`...; the order must not matter.
-  std::string merge;
-};
 
 Fold sum_fold(bool integer) { return {{literal(0, integer)}, {"{0}"}, "a0 += b0;"}; }
 
@@ -48,179 +39,6 @@ Fold extreme_fold(bool largest, bool integer, bool with_position) {
                       "{{ a0 = b0; a1 = b1; }}",
                       beats)};
 }
-
-// How the threads of a kernel share out `rows` rows of `length` elements.
-struct Teams {
-  Teams(const Target& target, int64_t row_count, int64_t row_length, bool contiguous,
-        int64_t widest)
-      : rows(row_count), length(row_length), along(contiguous) {
-    const bool cuda = target.api == Api::cuda;
-    lanes = lanes_for(along ? length : rows, widest);
-    const int64_t slots = along ? rows : rows / lanes;
-    const auto power = [](int64_t count) {
-      return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(count)));
-    };
-    const int64_t steps = along ? length / lanes : length;
-    const int64_t threads = !cuda ? 64 : along && steps <= 256 ? 128 : 256;
-    // A warp merges without a barrier, so short rows get no more than one.
-    const int64_t most =
-        along ? (steps <= 256 ? 32 : threads) : threads / std::min<int64_t>(power(slots), 8);
-    members = std::min(power(ceil_div(steps, along ? 1 : 2)), most);
-    teams = threads / members;
-    groups = ceil_div(slots, teams);
-  }
-
-  int64_t rows;
-  int64_t length;
-  bool along;  // Whether a thread's lanes, and neighbouring threads, lie along a row.
-  int64_t lanes;
-  int64_t members;
-  int64_t teams;
-  int64_t groups;
-};
-
-// One kernel's view of its rows.
-class Rows {
- public:
-  // The rows and positions of a thread's lanes in one step.
-  struct Step {
-    std::vector<Index> rows;
-    std::vector<Index> positions;
-    Condition valid;
-  };
-
-  Rows(Generator& generator, const Teams& teams)
-      : teams_(teams),
-        code_(generator.target(), teams.groups, static_cast<int>(teams.teams * teams.members)),
-        access_(generator, code_) {
-    const Index thread = code_.thread();
-    member_ = teams.along ? thread % teams.members : thread / teams.teams;
-    const int64_t width = teams.along ? 1 : teams.lanes;
-    const Index slot = code_.let(code_.group() * teams.teams +
-                                 (teams.along ? thread / teams.members : thread % teams.teams));
-    exists_ = less(slot * width, teams.rows);
-    for (int64_t i = 0; i < width; ++i) rows_.push_back(confine(slot * width + i, teams.rows));
-    code_.await_inputs();
-  }
-
-  Access& access() { return access_; }
-  const std::vector<Index>& rows() const { return rows_; }
-  size_t row_of(size_t lane) const { return teams_.along ? 0 : lane; }
-  Condition leads() const { return exists_ && less(member_, 1); }
-
-  void for_each_step(FunctionRef<void(const Step&)> body) {
-    const int64_t width = teams_.along ? teams_.lanes : 1;
-    // Written out, a short row is loaded once for all passes.
-    const int64_t unrolled = code_.target().api == Api::cuda ? 8 : 1;
-    code_.repeat(
-        ceil_div(teams_.length, teams_.members * width), unrolled,
-        [&](const Index& turn) {
-          const Index first = (turn * teams_.members + member_) * width;
-          Step step{.valid = exists_ && less(first, teams_.length)};
-          for (int64_t lane = 0; lane < teams_.lanes; ++lane) {
-            step.rows.push_back(rows_[row_of(lane)]);
-            step.positions.push_back(confine(first + lane % width, teams_.length));
-          }
-          body(step);
-        },
-        4);
-  }
-
-  /// One state per row of this thread, for the whole row. `read` gives one per lane.
-  std::vector<State> fold(const Fold& fold, FunctionRef<std::vector<State>(const Step&)> read) {
-    std::vector<State> states(rows_.size());
-    for (State& state : states) {
-      for (const Scalar& field : fold.empty) state.push_back(code_.variable(field));
-    }
-    for_each_step([&](const Step& step) {
-      const std::vector<State> found = read(step);
-      code_.when(step.valid, [&] {
-        for (size_t lane = 0; lane < found.size(); ++lane) {
-          merge(fold, states[row_of(lane)], found[lane]);
-        }
-      });
-    });
-    share(fold, states);
-    return states;
-  }
-
-  std::vector<State> fold_values(const Fold& fold, FunctionRef<Lanes(const Step&)> read) {
-    return this->fold(fold, [&](const Step& step) {
-      const Lanes values = read(step);
-      std::vector<State> states(values.size(), fold.empty);
-      for (size_t lane = 0; lane < values.size(); ++lane) {
-        for (size_t i = 0; i < fold.single.size(); ++i) {
-          states[lane][i].text = fmt::format(fmt::runtime(fold.single[i]), values[lane].text,
-                                             step.positions[lane].text());
-        }
-      }
-      return states;
-    });
-  }
-
- private:
-  void merge(const Fold& fold, const State& into, const State& other) {
-    std::string before;
-    std::string after;
-    for (size_t i = 0; i < into.size(); ++i) {
-      before += fmt::format("{0} a{1} = {2}, b{1} = {3}; ", into[i].integer ? "int" : "float", i,
-                            into[i].text, other[i].text);
-      after += fmt::format(" {} = a{};", into[i].text, i);
-    }
-    code_.line("{{ {}{}{} }}", before, fold.merge, after);
-  }
-
-  // Leaves each member of a team with the team's state.
-  void share(const Fold& fold, const std::vector<State>& states) {
-    const int64_t spacing = teams_.along ? 1 : teams_.teams;
-    int64_t merged = 1;
-    for (; code_.target().api == Api::cuda && merged < teams_.members && merged * spacing < 32;
-         merged *= 2) {
-      for (const State& state : states) {
-        State other = state;
-        for (Scalar& field : other) {
-          field.text = fmt::format("__shfl_xor_sync(~0u, {}, {})", field.text, merged * spacing);
-        }
-        merge(fold, state, other);
-      }
-    }
-    if (merged == teams_.members) return;
-
-    const int64_t threads = teams_.teams * teams_.members;
-    const auto cells = [&](size_t row, const Index& thread) {
-      State result = fold.empty;
-      for (size_t i = 0; i < result.size(); ++i) {
-        const auto plane = static_cast<int64_t>(row * result.size() + i);
-        result[i].text = fmt::format("((LOCAL {}*)shared)[{}]", result[i].integer ? "int" : "float",
-                                     (thread + plane * threads).text());
-      }
-      return result;
-    };
-    code_.use_shared(std::ssize(states) * std::ssize(fold.empty) * threads * 4);
-    code_.line("BARRIER();");
-    for (size_t row = 0; row < states.size(); ++row) {
-      for (size_t i = 0; i < fold.empty.size(); ++i) {
-        code_.line("{0} = {1}; {1} = {2};", cells(row, code_.thread())[i].text, states[row][i].text,
-                   fold.empty[i].text);
-      }
-    }
-    code_.line("BARRIER();");
-    const Index leader = teams_.along ? code_.thread() / teams_.members * teams_.members
-                                      : code_.thread() % teams_.teams;
-    code_.repeat(teams_.members / merged, 1, [&](const Index& part) {
-      for (size_t row = 0; row < states.size(); ++row) {
-        merge(fold, states[row], cells(row, leader + part * (merged * spacing)));
-      }
-    });
-  }
-
-  Teams teams_;
-  Code code_;
-  Access access_;
-  Index member_;
-  Condition exists_;
-  std::vector<Index> rows_;
-};
 
 // The input of a group's head, seen as rows.
 struct Source {
@@ -275,10 +93,7 @@ void conclude_rows(Rows& rows, const Group& group, const std::vector<State>& sta
     std::erase_if(points, [&](const Point& point) {
       return group.followers.empty() || point[2].constant() != 0;
     });
-    for (const Node* node : group.followers) {
-      rows.access().write({node}, points, compute(rows.access(), *node, points),
-                          std::vector<Condition>(points.size()));
-    }
+    rows.access().write_followers(group, points);
   });
 }
 
@@ -390,6 +205,46 @@ Kernels generate_reduce(Generator& generator, const Group& group) {
         return std::pair(Points{point},
                          Lanes{op.kind == Kind::mean ? divided(state[0], count) : state.back()});
       });
+}
+
+Kernel generate_dot_products(Generator& generator, const Group& group) {
+  const Node& node = *group.head;
+  const graph::Graph& graph = generator.graph();
+  const Shape& shape = graph.shape(node.outputs[0]);
+  const Shape& left = graph.shape(node.inputs[0]);
+  const Shape& right = graph.shape(node.inputs[1]);
+  const bool transposed = node.as<ops::MatMul>()->transpose_b;
+  const Shape strides = apparent_strides(generator.fusion(), node.inputs[1]);
+  const bool along = (strides[right.rank() - 1] <= strides[right.rank() - 2]) == transposed;
+  const int64_t widest = generator.arrays()[node.inputs[1]].element == DType::float16 ? 8 : 4;
+  Rows rows(generator,
+            {generator.target(), shape.elements(), left[left.rank() - 1], along, widest});
+  Access& access = rows.access();
+  const auto states = rows.fold_values(sum_fold(false), [&](const Rows::Step& step) {
+    std::array<Points, 2> sources;
+    for (size_t lane = 0; lane < step.rows.size(); ++lane) {
+      Point point = unflatten(step.rows[lane], shape);
+      const Index column = std::exchange(point.back(), step.positions[lane]);
+      sources[0].push_back(broadcast_point(point, left));
+      point[point.size() - 2] = column;
+      if (!transposed) std::swap(point.back(), point[point.size() - 2]);
+      sources[1].push_back(broadcast_point(point, right));
+    }
+    Lanes values = access.read(node.inputs[0], sources[0]);
+    const Lanes factors = access.read(node.inputs[1], sources[1]);
+    for (size_t lane = 0; lane < values.size(); ++lane) {
+      values[lane].text += " * " + factors[lane].text;
+    }
+    return values;
+  });
+  conclude_rows(
+      rows, group, states, [&](const Index& row) { return unflatten(row, shape); },
+      [&](const Point& point, const State& state) {
+        const Scalar sum =
+            access.code.call(ops::Function::add, {state[0], read_biases(access, node, {point})[0]});
+        return std::pair(Points{point}, finish_product(access, node, {point}, {sum}));
+      });
+  return access.code.finish("dot_products");
 }
 
 Kernels generate_moments(Generator& generator, const Group& group) {

@@ -50,9 +50,17 @@ Lanes finish_product(Access& access, const Node& node, const Points& points, Lan
 Kernels generate_conv(Generator& generator, const Group& group);
 Kernels generate_matmul(Generator& generator, const Group& group);
 
+// attention.cc
+
+/// Whether the operands of an attention's two products fit one group's shared memory.
+bool attention_fits(const Target& target, int64_t depth, int64_t columns, bool halves);
+Kernel generate_attention(Generator& generator, const Group& group);
+
 // reductions.cc
 
 Kernels generate_reduce(Generator& generator, const Group& group);
+/// A matrix product of few rows, each of its results as a sum of its own.
+Kernel generate_dot_products(Generator& generator, const Group& group);
 Kernels generate_moments(Generator& generator, const Group& group);
 Kernels generate_normalize(Generator& generator, const Group& group);
 Kernels generate_softmax(Generator& generator, const Group& group);

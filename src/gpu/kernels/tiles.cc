@@ -41,15 +41,14 @@ void multiply_by_warpgroups(Code& code, const Product& product, const Tiling& ti
                             const Multiplication& work) {
   const int64_t count = tiling.choice.columns / 2;
   code.define(fmt::format(
-      R"(INLINE void multiply(float (&sums)[{0}], uint left, uint right) {{
-  asm volatile("{{.reg .b64 a, b; mov.b64 a, {{%{0}, {2}}}; mov.b64 b, {{%{1}, {6}}};"
+      R"(INLINE void multiply(float (&sums)[{0}], uint left, uint left_high, uint right, uint right_high) {{
+  asm volatile("{{.reg .b64 a, b; mov.b64 a, {{%{0}, %{2}}}; mov.b64 b, {{%{1}, %{6}}};"
                "wgmma.mma_async.sync.aligned.m64n{3}k16.f32.f16.f16 {{{4}}}, a, b, 1, 1, 1, 0, 0;}}"
-               : {5} : "r"(left), "r"(right));
+               : {5} : "r"(left), "r"(right), "r"(left_high), "r"(right_high));
 }}
 INLINE void settle(float (&sums)[{0}]) {{ asm volatile("" : {5} :: "memory"); }})",
-      count, count + 1, descriptor_high(tiling.left, tiling.octet_pitch), tiling.choice.columns,
-      listed("%{}", count), listed("\"+f\"(sums[{}])", count),
-      descriptor_high(tiling.right, 8 * tiling.right.width)));
+      count, count + 1, count + 2, tiling.choice.columns, listed("%{}", count),
+      listed("\"+f\"(sums[{}])", count), count + 3));
   const auto address = [&](const Index& granule) {
     return code.let("uint", fmt::format("SHARED_ADDRESS(0) / 16 % 16384 + {}", granule.text()));
   };
@@ -58,9 +57,12 @@ INLINE void settle(float (&sums)[{0}]) {{ asm volatile("" : {5} :: "memory"); }}
   code.line(R"(asm volatile("wgmma.fence.sync.aligned;" ::: "memory");)");
   for (int64_t step = 0; step < tiling.steps; step += 2) {
     for (size_t block = 0; block < work.blocks.size(); ++block) {
-      code.line("multiply({}, {} + {}u, {} + {}u);", work.sums[block], address(work.blocks[block]),
-                offsets[step] + ((offsets[step + 1] - offsets[step]) << 16), address(work.right),
-                tiling.right.at<int64_t>(0, step) + (tiling.right.at<int64_t>(0, 1) << 16));
+      code.line("multiply({}, {} + {}u, {}u, {} + {}u, {}u);", work.sums[block],
+                address(work.blocks[block]),
+                offsets[step] + ((offsets[step + 1] - offsets[step]) << 16),
+                descriptor_high(tiling.left, tiling.octet_pitch), address(work.right),
+                tiling.right.at<int64_t>(0, step) + (tiling.right.at<int64_t>(0, 1) << 16),
+                descriptor_high(tiling.right, 8 * tiling.right.width));
     }
   }
   code.line(R"(asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");)");
@@ -117,8 +119,11 @@ void multiply_by_scalars(Code& code, const Product& product, const Tiling& tilin
   }
   code.define(fmt::format(
       "INLINE float multiply(float sum, uint4 a, uint4 b) {{\n{}  return sum;\n}}", body));
-  code.define(fmt::format("CONSTANT int step_offsets[] = {{{}}};",
-                          fmt::join(step_offsets(product, tiling), ", ")));
+  const bool has_taps = product.window[0].size * product.window[1].size > 1;
+  if (has_taps) {
+    code.define(fmt::format("CONSTANT int step_offsets[] = {{{}}};",
+                            fmt::join(step_offsets(product, tiling), ", ")));
+  }
   const Index thread = code.thread();
   const Index pixel =
       code.let(thread / 32 % 4 * 2 * tiling.octet_pitch + thread / 4 % 8 * tiling.left.width);
@@ -128,7 +133,9 @@ void multiply_by_scalars(Code& code, const Product& product, const Tiling& tilin
   code.repeat(
       std::ssize(steps_of(product, tiling)), 1,
       [&](const Index& step) {
-        const Index offset(fmt::format("step_offsets[{}]", step.text()), 0, tiling.left_size);
+        const Index offset =
+            has_taps ? Index(fmt::format("step_offsets[{}]", step.text()), 0, tiling.left_size)
+                     : tiling.left.at(Index(0), step);
         for (int64_t i = 0; i < tiling.choice.columns / 2; ++i) {
           const std::string right =
               granule(tiling.right,

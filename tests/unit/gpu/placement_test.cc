@@ -59,6 +59,7 @@ TEST(Placement, APinCutsTheGraphAndIsGivenAsTheReason) {
   options.pins["second"] = ComputeUnits::cpu;
   EXPECT_TRUE(matches_reference(three_layers(), options));
   for (const Step& step : plan_of(options).steps) {
+    if (step.layers.empty()) continue;
     const bool pinned = std::ranges::count(step.layers, "second") > 0;
     EXPECT_EQ(step.device, pinned ? kCpu : kGpu);
     EXPECT_THAT(step.reason, HasSubstr(pinned ? "'second' is pinned" : "compute_units is gpu"));

@@ -1,7 +1,9 @@
 #include <cmath>
 
 #include "gpu/harness.h"
+#include "gpu/schedule.h"
 #include "ops/shuffle.h"
+#include "passes/optimize.h"
 
 namespace pippin::test {
 namespace {
@@ -111,6 +113,29 @@ TEST(Products, WeightsMayBeAnInput) {
   EXPECT_TRUE(agrees(b, ops::conv(b, x, weights, {}, {Window{}, Window{}})));
 }
 
+TEST(Products, AttentionHoldsNoScores) {
+  for (const DType dtype : {kHalf, kFloat}) {
+    Builder b;
+    const ValueId queries = ops::transpose(b, b.input("q", {dtype, {70, 3, 24}}), {1, 0, 2});
+    const ValueId keys = b.input("k", {dtype, {3, 301, 24}});
+    const ValueId values = b.input("v", {dtype, {3, 301, 20}});
+    // Whole blocks of keys are masked, the first among them.
+    std::vector<double> mask(301);
+    std::fill_n(mask.begin(), 140, -HUGE_VAL);
+    const ValueId scores = ops::add(b, ops::mul(b, ops::matmul(b, queries, keys, false, true), 0.7),
+                                    b.constant({dtype, {301}}, mask));
+    b.output("y", ops::matmul(b, ops::softmax(b, scores, -1), values));
+    EXPECT_TRUE(agrees(b.graph()));
+    if (on_cuda()) {
+      EXPECT_TRUE(agrees(b.graph(), {.architecture = 80}));
+    }
+    EXPECT_EQ(
+        gpu::make_schedule(passes::optimize(b.graph()), gpu_context().target(), Precision::full)
+            .tasks.size(),
+        1);
+  }
+}
+
 struct MatrixCase {
   const char* name;
   DType dtype;
@@ -137,7 +162,8 @@ INSTANTIATE_TEST_SUITE_P(
     Gpu, Matrices,
     testing::Values(MatrixCase{"deep", kHalf, {2, 37, 1048}, {72, 1048}, true, false, true},
                     MatrixCase{"vector", kFloat, {1, 300}, {300, 21}, true},
-                    MatrixCase{"batched_weights", kFloat, {3, 1, 5, 6}, {2, 6, 7}, true},
+                    MatrixCase{"rows", kHalf, {2, 2, 512}, {2, 40, 512}, false, false, true},
+                    MatrixCase{"batched_weights", kFloat, {3, 1, 15, 6}, {2, 6, 7}, true},
                     MatrixCase{"batched", kHalf, {3, 70, 64}, {3, 64, 40}, false},
                     MatrixCase{"scores", kHalf, {2, 33, 16}, {2, 33, 16}, false, false, true},
                     MatrixCase{"odd", kFloat, {2, 1, 9, 11}, {3, 9, 5}, false, true}),

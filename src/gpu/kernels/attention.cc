@@ -1,0 +1,174 @@
+// Attention in one kernel. A group of threads takes 64 queries through the keys a block at a time,
+// keeping each query's largest score and its sum of weights so far, so the scores never reach
+// memory.
+
+#include <bit>
+#include <cmath>
+
+#include "base/arithmetic.h"
+#include "gpu/kernels/rules.h"
+#include "gpu/kernels/tile.h"
+
+namespace pippin::gpu {
+namespace {
+
+constexpr int kThreads = 128;
+constexpr int64_t kQueries = 64;
+constexpr int64_t kMaxDepth = 128;  // More would not fit the registers.
+
+// The two products, cut for blocks of `keys`. Only their sizes matter here.
+struct Blocks {
+  Blocks(const Product& first, const Product& second, int64_t keys)
+      : scores(first, {.columns = keys, .granules = granules_of(first)}),
+        sums(second,
+             {.columns = round_up(second.columns, 8), .granules = keys / second.granule()}) {}
+
+  static int64_t granules_of(const Product& product) {
+    const auto count = static_cast<uint64_t>(ceil_div(product.depth, product.granule()));
+    return static_cast<int64_t>(std::bit_ceil(std::max<uint64_t>(count, 2)));
+  }
+  /// A float for each thread follows the two slots.
+  int64_t exchange() const { return scores.slot_size + sums.slot_size; }
+  int64_t bytes() const { return exchange() * kVectorBytes + int64_t{kThreads} * 4; }
+
+  Tiling scores;
+  Tiling sums;
+};
+
+// With fewer keys, a thread's run of scores would not be a whole granule.
+int64_t fewest_keys(const Product& product) { return 4 * product.granule(); }
+
+Blocks largest_blocks(const Target& target, const Product& first, const Product& second) {
+  int64_t keys = first.halves && target.has_tensor_cores() ? 128 : 32;
+  while (keys > fewest_keys(first) &&
+         (keys / 2 >= first.columns || Blocks(first, second, keys).bytes() > target.shared_bytes)) {
+    keys /= 2;
+  }
+  return {first, second, keys};
+}
+
+// Leaves in a variable the `formula` of its values in the four threads that share a query.
+void merge_quartet(Code& code, const Blocks& blocks, const Scalar& variable, const char* formula) {
+  for (const int distance : {1, 2}) {
+    std::string other = fmt::format("__shfl_xor_sync(~0u, {}, {})", variable.text, distance);
+    if (code.target().api != Api::cuda) {
+      const std::string cells = fmt::format("((LOCAL float*)(shared + {}))", blocks.exchange());
+      code.line("BARRIER(); {}[thread] = {}; BARRIER();", cells, variable.text);
+      other = fmt::format("{}[thread ^ {}]", cells, distance);
+    }
+    code.line("{} = {};", variable.text, fmt::format(fmt::runtime(formula), variable.text, other));
+  }
+}
+
+}  // namespace
+
+bool attention_fits(const Target& target, int64_t depth, int64_t columns, bool halves) {
+  const Product first{.depth = depth, .halves = halves};
+  const Product second{.columns = columns, .halves = halves};
+  return std::max(depth, columns) <= kMaxDepth &&
+         Blocks(first, second, fewest_keys(first)).bytes() <= target.shared_bytes;
+}
+
+Kernel generate_attention(Generator& generator, const Group& group) {
+  const Target& target = generator.target();
+  const Product first = matrix_product(generator, *group.scores[0], false);
+  const Product second = matrix_product(generator, *group.head, false);
+  const Blocks blocks = largest_blocks(target, first, second);
+  const int64_t keys = blocks.scores.choice.columns;
+  const int64_t own_sums = blocks.sums.choice.columns / 2;
+  const int64_t groups = blocks.sums.groups(second);
+  Code code(target, groups, kThreads);
+  Access access(generator, code);
+  define_copies(code);
+  code.use_shared(blocks.bytes());
+  Tile scores(access, *group.scores[0], first, blocks.scores, "scores");
+  Tile sums(access, *group.head, second, blocks.sums, "sums", blocks.scores.slot_size);
+  scores.batch = sums.batch = code.let(code.group() / blocks.sums.tiles_across);
+  scores.across = sums.across = code.let(code.group() % blocks.sums.tiles_across);
+  const auto multiply_tile = [&](Tile& tile, const Product& product, const Tiling& tiling) {
+    code.line("COMMIT_COPIES(); AWAIT_COPIES(0); BARRIER();");
+    multiply(code, product, tiling, tile.multiplication(0));
+    await_multiplication(code, product, tile.multiplication(0));
+  };
+  // A thread has two queries; sum i belongs to the first if i / 2 is even.
+  const auto sum_of = [](int64_t query, int64_t column) {
+    return column / 2 * 4 + query * 2 + column % 2;
+  };
+
+  code.await_inputs();
+  scores.load_left(0, 0);
+  sums.start_sums();
+  const Lanes largest{code.variable(literal(-HUGE_VAL)), code.variable(literal(-HUGE_VAL))};
+  const Lanes totals{code.variable(literal(0)), code.variable(literal(0))};
+  code.repeat(blocks.sums.stages, 1, [&](const Index& block) {
+    scores.along = block;
+    code.line("BARRIER();");
+    scores.load_right(0, 0);
+    sums.load_right(block, 0);
+    scores.start_sums();
+    multiply_tile(scores, first, blocks.scores);
+
+    auto [points, values, conditions] = scores.results(0, 0, keys / 2);
+    if (group.scores.size() > 2) {
+      values =
+          evaluate_pointwise(access, *group.scores[1], points, group.scores[0]->outputs[0], values);
+    }
+    for (int64_t query = 0; query < 2; ++query) {
+      Lanes weights;
+      const Scalar top = code.variable(largest[query]);
+      for (int64_t column = 0; column < keys / 4; ++column) {
+        const int64_t i = sum_of(query, column);
+        weights.push_back(code.select(conditions[i], values[i], literal(-HUGE_VAL)));
+        code.line("{0} = fmax({0}, {1});", top.text, weights.back().text);
+      }
+      merge_quartet(code, blocks, top, "fmax({}, {})");
+      // While every key so far is masked, there is nothing to subtract.
+      const Scalar shift = code.variable(
+          {fmt::format("{0} == {1} ? 0.0f : {0}", top.text, literal(-HUGE_VAL).text)});
+      const Scalar fade =
+          code.variable({fmt::format("exp({} - {})", largest[query].text, shift.text)});
+      code.line("{} = {}; {} *= {};", largest[query].text, top.text, totals[query].text, fade.text);
+      for (int64_t column = 0; column < own_sums / 2; ++column) {
+        code.line("{} *= {};", sums.sum(0, sum_of(query, column)), fade.text);
+      }
+      for (Scalar& weight : weights) {
+        weight = code.variable({fmt::format("{}({} - {})", first.halves ? "rough_exp" : "exp",
+                                            weight.text, shift.text)});
+        code.line("{} += {};", totals[query].text, weight.text);
+      }
+      const Index row = code.thread() / 32 * 16 + query * 8 + code.thread() / 4 % 8;
+      for (int64_t column = 0; column < keys / 4; column += first.granule()) {
+        const Index granule = blocks.scores.column_of(code.thread() % 4, column) / first.granule();
+        code.line(
+            "shared[{}] = {};",
+            blocks.sums.left.permuted(sums.start_of(0) + blocks.sums.left.at(row, granule)),
+            Code::packed(first.element(), std::span(weights).subspan(column, first.granule())));
+      }
+    }
+    multiply_tile(sums, second, blocks.sums);
+  });
+
+  for (int64_t query = 0; query < 2; ++query) {
+    merge_quartet(code, blocks, totals[query], "{} + {}");
+    const Scalar scale = code.variable({"1.0f / " + totals[query].text});
+    for (int64_t column = 0; column < own_sums / 2; ++column) {
+      code.line("{} *= {};", sums.sum(0, sum_of(query, column)), scale.text);
+    }
+  }
+  const auto [points, values, conditions] = sums.results(0, 0, own_sums);
+  access.write(group, points, values, conditions);
+
+  const double clocks_per_block = 2000 + static_cast<double>(keys) * 8 +
+                                  static_cast<double>(blocks.scores.steps / 2) *
+                                      multiplication_clocks(target, first, blocks.scores) +
+                                  static_cast<double>(blocks.sums.steps / 2) *
+                                      multiplication_clocks(target, second, blocks.sums);
+  const int64_t turns = ceil_div(groups, int64_t{2} * target.units) * blocks.sums.stages;
+  Kernel kernel =
+      code.finish("attention", static_cast<double>(turns) * clocks_per_block / target.clock);
+  kernel.detail =
+      fmt::format("{} attention in blocks of {}x{}", to_string(first.element()), kQueries, keys);
+  return kernel;
+}
+
+}  // namespace pippin::gpu
