@@ -34,7 +34,8 @@ Model model_with(Claim claim, const Options& options) {
   std::vector<float> reversal(kChannels * kChannels);
   for (int64_t c = 0; c < kChannels; ++c) reversal[c * kChannels + kChannels - 1 - c] = 1;
   GraphBuilder b;
-  const Value weights = b.constant(Array::wrap(reversal.data(), DType::float32, {kChannels, kChannels, 1, 1}));
+  const Value weights =
+      b.constant(Array::wrap(reversal.data(), DType::float32, {kChannels, kChannels, 1, 1}));
   const Value inner = b.conv(b.input("x", kShape), weights);
   b.output("y", b.conv(b.custom(layer_with(claim), {"mine", "Mine"}, {inner}).front(), weights));
   return b.build(options);
@@ -47,8 +48,12 @@ TEST_P(CustomLayerTest, IsRightBetweenConvolutionsAndAllocatesNothing) {
   for (int64_t i = 0; i < kShape.elements(); ++i) x.as<float>()[i] = static_cast<float>(i % 97);
   const Features inputs = {{"x", x}};
 
-  for (const std::optional<int64_t> budget : {std::optional<int64_t>(), std::optional(kSmallestBudget)}) {
-    Session session = model_with(GetParam(), {.compute_units = ComputeUnits::cpu, .memory_budget = budget, .threads = 2}).session();
+  for (const std::optional<int64_t> budget :
+       {std::optional<int64_t>(), std::optional(kSmallestBudget)}) {
+    Session session =
+        model_with(GetParam(),
+                   {.compute_units = ComputeUnits::cpu, .memory_budget = budget, .threads = 2})
+            .session();
     Features outputs;
     session.predict(inputs, outputs);
     const int64_t before = test::allocation_count();
@@ -63,7 +68,8 @@ TEST_P(CustomLayerTest, IsRightBetweenConvolutionsAndAllocatesNothing) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Claims, CustomLayerTest, testing::Values(Claim::none, Claim::pointwise, Claim::halo));
+INSTANTIATE_TEST_SUITE_P(Claims, CustomLayerTest,
+                         testing::Values(Claim::none, Claim::pointwise, Claim::halo));
 
 }  // namespace
 }  // namespace pippin

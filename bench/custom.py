@@ -15,11 +15,16 @@ from bench.coreml import save_coreml
 from bench.workloads import WORKLOADS
 from examples.swish.swish import LEVELS
 
-TURNS = 200
+TURNS = 100
 
 
 def save_with_custom_layer(shape: tuple[int, ...], path: Path) -> None:
-    builder = NeuralNetworkBuilder([("x", datatypes.Array(*shape))], [("y", None)], disable_rank5_shape_mapping=True, use_float_arraytype=True)
+    builder = NeuralNetworkBuilder(
+        [("x", datatypes.Array(*shape))],
+        [("y", None)],
+        disable_rank5_shape_mapping=True,
+        use_float_arraytype=True,
+    )
     layer = CustomLayerParams(className="Swish", parameters={"beta": {"doubleValue": 1}})
     builder.add_custom("swish", ["x"], ["y"], layer)
     path.write_bytes(builder.spec.SerializeToString())
@@ -33,7 +38,9 @@ def main() -> None:
         save_with_custom_layer(workload.shapes["x"], custom)
         models = {"built in": pippin.load(built_in, compute_units="cpu")}
         for level in ("an expression", "a CPU function"):
-            models[level] = pippin.load(custom, compute_units="cpu", custom_layers={"Swish": LEVELS[level]})
+            models[level] = pippin.load(
+                custom, compute_units="cpu", custom_layers={"Swish": LEVELS[level]}
+            )
 
     inputs = workload.inputs()
     outputs = {"y": np.empty_like(inputs["x"])}
