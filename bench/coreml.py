@@ -37,9 +37,15 @@ def save_coreml(
             "compute_precision": ct.precision.FLOAT16 if float16 else ct.precision.FLOAT32,
             "minimum_deployment_target": ct.target.iOS16,
         }
+    shapes: dict[str, tuple[object, ...]] = {**workload.shapes}
+    if workload.max_tokens:
+        shapes = {
+            name: (batch, ct.RangeDim(1, workload.max_tokens, tokens))
+            for name, (batch, tokens) in workload.shapes.items()
+        }
     model = ct.convert(
         trace(workload),
-        inputs=[feature(name, shape=shape, **details) for name, shape in workload.shapes.items()],
+        inputs=[feature(name, shape=shape, **details) for name, shape in shapes.items()],
         outputs=[feature(OUTPUT, **details)],
         skip_model_load=True,
         **options,

@@ -15,6 +15,7 @@ import torch
 from PIL import Image
 
 from bench.coreml import save_coreml, trace
+from bench.published import PUBLISHED
 from bench.settings import SHARED_MODELS
 from bench.twins import TWINS, export_twins
 from bench.workloads import OUTPUT, STANDARD, WIDER, Workload, find_workload
@@ -80,6 +81,7 @@ def names_in(group: str) -> list[str]:
     groups = {
         "standard": [workload.name for workload in STANDARD],
         "wider": [workload.name for workload in WIDER],
+        "published": [*PUBLISHED],
         "twins": [*TWINS] if SHARED_MODELS.is_dir() else [],
     }
     return [name for key, names in groups.items() if group in (key, "all") for name in names]
@@ -91,7 +93,7 @@ def main(name: str, *words: str) -> None:
         return
     folder = Path(words[0])
     if name not in TWINS:
-        export(find_workload(name), folder, words[1:])
+        export(PUBLISHED.get(name) or find_workload(name), folder, words[1:])
         return
     folder.parent.mkdir(parents=True, exist_ok=True)
     draft = Path(tempfile.mkdtemp(dir=folder.parent))

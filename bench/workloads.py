@@ -24,6 +24,8 @@ class Workload:
     shapes: dict[str, tuple[int, ...]]
     pictures: bool = False
     """The input and the output are RGB pictures, which the module holds as floats in 0..255."""
+    max_tokens: int = 0
+    """If set, the input is tokens, and the Core ML model takes any number up to this."""
 
     def inputs(self) -> dict[str, NDArray[np.float32]]:
         if self.pictures:
