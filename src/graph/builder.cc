@@ -2,6 +2,7 @@
 
 #include "base/fail.h"
 #include "base/hash.h"
+#include "graph/retype.h"
 
 namespace pippin::graph {
 namespace {
@@ -41,8 +42,6 @@ std::vector<Tensor> compute(const Op& op, const std::vector<Constant>& constants
   std::vector<Tensor> inputs;
   inputs.reserve(constants.size());
   for (const Constant& constant : constants) inputs.push_back(constant.read());
-  // Weights are often reshaped, and that needs no copy.
-  if (op.name() == "reshape") return {inputs[0].reshaped(types[0].shape)};
   std::vector<Tensor> outputs(types.begin(), types.end());
   op.reference(inputs, outputs);
   return outputs;
@@ -128,6 +127,11 @@ std::vector<ValueId> Builder::fold(const std::shared_ptr<const Op>& op,
     if (const auto found = recipe_steps_.find(input); found != recipe_steps_.end()) {
       steps += found->second;
     }
+  }
+  if (op->name() == "reshape") {
+    const ValueId result = constant(retyped(constants[0], outputs[0]));
+    recipe_steps_[result] = steps;
+    if (steps <= kMaxRecipeSteps) return {result};
   }
   std::vector<ValueId> results;
   if (steps > kMaxRecipeSteps ||

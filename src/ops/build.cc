@@ -1,7 +1,7 @@
 #include "ops/build.h"
 
 #include <cmath>
-#include "base/hash.h"
+#include "graph/retype.h"
 #include "ops/matmul.h"
 #include "ops/normalize.h"
 #include "ops/pointwise.h"
@@ -110,11 +110,7 @@ ValueId cast(Builder& b, ValueId x, DType dtype) {
   // A constant that is held alike keeps its recipe.
   if (const auto& known = b.graph().values[x].constant;
       known && graph::held_as(from) == graph::held_as(dtype)) {
-    const Type type{dtype, b.shape(x)};
-    return b.constant(graph::Constant(type, hash_of(known->key(), dtype), [type, source = *known] {
-      const auto held = std::make_shared<Tensor>(source.read());
-      return Tensor(type, held->view().data, held);
-    }));
+    return b.constant(graph::retyped(*known, {dtype, b.shape(x)}));
   }
   Pointwise op;
   op.dtype = dtype;

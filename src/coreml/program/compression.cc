@@ -1,6 +1,7 @@
 #include <bit>
 #include "base/hash.h"
 #include "coreml/program/call.h"
+#include "graph/coded.h"
 #include "ops/rules.h"
 
 namespace pippin::coreml::program {
@@ -59,11 +60,61 @@ void for_each_run(const Shape& shape, const Shape& blocks,
   }
 }
 
+// The elements in a block, if over these axes each block is one run.
+std::optional<int64_t> run_length(const Shape& shape, const Shape& blocks, int first, int last) {
+  int64_t length = 1;
+  for (int axis = first; axis < last; ++axis) {
+    if (length > 1 && blocks[axis] > 1) return {};
+    length *= shape[axis] / blocks[axis];
+  }
+  return length;
+}
+
+// Where `codes` are bytes of the file in blocks of a matrix, kernels can leave the weights
+// compressed. `parameters` has those of each block on its last axis.
+std::optional<ValueId> coded(Call& c, const LiteralPointer& codes, graph::Coding coding,
+                             const Type& type, const Shape& blocks, ValueId parameters) {
+  const Shape& shape = type.shape;
+  if (!codes || codes->bytes.empty() || !is_float(type.dtype) || coding.bits > 8 ||
+      std::ssize(codes->bytes) < coding.code_bytes(shape.elements()) ||
+      c.b.shape(parameters).elements() != blocks.elements() * coding.parameters_per_block()) {
+    return {};
+  }
+  for (int split = shape.rank() > 1 ? 1 : 0; split < shape.rank(); ++split) {
+    const std::optional<int64_t> rows = run_length(shape, blocks, 0, split);
+    const std::optional<int64_t> columns = run_length(shape, blocks, split, shape.rank());
+    if (!rows || !columns) continue;
+    coding.columns = dense_strides(shape)[split] * shape[split];
+    coding.block_rows = *rows;
+    coding.block_columns = *columns;
+    const Constant table =
+        constant_of(c, reshape(c.b, cast(c.b, parameters, DType::float32),
+                               {-1, coding.columns / *columns, coding.parameters_per_block()}));
+    const uint64_t key =
+        hash_of(codes->key, table.key(), hash_bytes(shape.to_string()), type.dtype);
+    return c.b.constant(graph::coded_constant(
+        type, key,
+        {coding, codes->bytes, [table] { return table.read(); }, codes->file->releaser()}));
+  }
+  return {};
+}
+
 // scale * (data - offset), with one scale and offset for each block.
-ValueId shift_and_scale(Call& c, ValueId data, ValueId scale, std::optional<ValueId> offset) {
+ValueId shift_and_scale(Call& c, const Value& codes, ValueId scale, std::optional<ValueId> offset) {
+  const ValueId data = c.lowering.tensor(codes);
   const Shape blocks = c.b.shape(scale);
   expect_blocks(c.b.shape(data), blocks);
   const ValueId offsets = broadcast_to(c.b, offset ? *offset : c.b.scalar(0), blocks);
+  if (codes.literal) {
+    const Element& element = *codes.literal->element;
+    const graph::Coding coding{graph::Coding::Kind::linear, element.bits,
+                               element.coding == Element::Coding::signed_integer};
+    const ValueId factor = cast(c.b, scale, DType::float32);
+    const ValueId parameters = stack(c.b, {factor, mul(c.b, mul(c.b, factor, offsets), -1.0)}, -1);
+    if (const auto result = coded(c, codes.literal, coding,
+                                  {c.b.type(scale).dtype, c.b.shape(data)}, blocks, parameters))
+      return *result;
+  }
   return recipe(c, {c.b.type(scale).dtype, c.b.shape(data)}, {data, scale, offsets},
                 [](const std::vector<Tensor>& in, const Tensor& out) {
                   for_each_run(out.shape(), in[1].shape(),
@@ -83,7 +134,7 @@ ValueId affine_dequantize(Call& c) {
   };
   const ValueId scale = along("scale");
   const ValueId zero = along("zero_point");
-  return shift_and_scale(c, c.tensor("quantized_data"),
+  return shift_and_scale(c, c.value("quantized_data"),
                          broadcast_to(c.b, scale, broadcast(c.b.shape(scale), c.b.shape(zero))),
                          zero);
 }
@@ -107,7 +158,9 @@ ValueId unpacked(Call& c, std::string_view name, int bits) {
 }
 
 // Looks each index up in the table (blocks..., entries, vector) of its block.
-ValueId look_up(Call& c, ValueId indices, ValueId table) {
+// `codes` may hold the indices, in `bits` each.
+ValueId look_up(Call& c, ValueId indices, ValueId table, const LiteralPointer& codes = {},
+                int bits = 0) {
   Shape shape = c.b.shape(indices);
   const Shape tables = c.b.shape(table);
   const int rank = shape.rank();
@@ -117,6 +170,12 @@ ValueId look_up(Call& c, ValueId indices, ValueId table) {
   expect_blocks(shape, blocks);
   const int64_t entries = tables[rank];
   const int64_t vector = tables[rank + 1];
+  if (vector == 1) {
+    const Type type{c.b.type(table).dtype, shape};
+    if (const auto result =
+            coded(c, codes, {graph::Coding::Kind::table, bits}, type, blocks, table))
+      return *result;
+  }
   Shape with_vector = shape;
   with_vector.push_back(vector);
   const ValueId vectors =
@@ -139,11 +198,16 @@ ValueId look_up(Call& c, ValueId indices, ValueId table) {
 }
 
 ValueId lut_to_dense(Call& c) {
-  if (!c.has("shape")) return look_up(c, c.tensor("indices"), c.tensor("lut"));
-  const auto entries = static_cast<uint64_t>(c.shape("lut").elements());
-  const ValueId indices = reshape(c.b, unpacked(c, "indices", std::countr_zero(entries)), {-1});
-  return reshape(c.b, look_up(c, indices, reshape(c.b, c.tensor("lut"), {1, -1, 1})),
-                 c.sizes("shape"));
+  const LiteralPointer& codes = c.value("indices").literal;
+  const ValueId given = c.tensor("indices");
+  if (!c.has("shape"))
+    return look_up(c, given, c.tensor("lut"), codes, codes ? codes->element->bits : 0);
+  const int bits = std::countr_zero(static_cast<uint64_t>(c.shape("lut").elements()));
+  const ValueId indices = unpacked(c, "indices", bits);
+  Shape table = Shape::filled(c.b.shape(indices).rank(), 1);
+  table.push_back(-1);
+  table.push_back(1);
+  return look_up(c, indices, reshape(c.b, c.tensor("lut"), table), codes, bits);
 }
 
 ValueId to_dense(Call& c, ValueId mask, ValueId data) {
@@ -202,8 +266,7 @@ std::vector<Rule> compression_rules() {
       {"constexpr_affine_dequantize", affine_dequantize},
       {"constexpr_blockwise_shift_scale",
        [](Call& c) {
-         return shift_and_scale(c, c.tensor("data"), c.tensor("scale"),
-                                c.optional_tensor("offset"));
+         return shift_and_scale(c, c.value("data"), c.tensor("scale"), c.optional_tensor("offset"));
        }},
       {"constexpr_cast", [](Call& c) { return c.tensor("source_val"); }},
       {"constexpr_lut_to_dense", lut_to_dense},

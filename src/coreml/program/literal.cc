@@ -5,8 +5,8 @@
 #include <cstring>
 #include "base/arithmetic.h"
 #include "base/fail.h"
-#include "base/half.h"
 #include "base/hash.h"
+#include "graph/coded.h"
 
 namespace pippin::coreml::program {
 namespace {
@@ -44,23 +44,10 @@ T load(std::string_view bytes, int64_t index) {
   return value;
 }
 
-// In runs of a fixed length, which the compiler vectorizes.
-void widen_halves(std::string_view bytes, std::span<float> floats) {
-  constexpr int64_t kRun = 16;
-  int64_t done = 0;
-  for (; done + kRun <= std::ssize(floats); done += kRun) {
-    const auto run = load<std::array<uint16_t, kRun>>(bytes, done / kRun);
-    for (int64_t i = 0; i < kRun; ++i) floats[done + i] = half_to_float(run[i]);
-  }
-  for (; done < std::ssize(floats); ++done)
-    floats[done] = half_to_float(load<uint16_t>(bytes, done));
-}
-
 double wide_element(const Element& element, std::string_view bytes, int64_t i) {
   if (element.coding == bfloat)
     return std::bit_cast<float>(uint32_t{load<uint16_t>(bytes, i)} << 16);
-  if (element.coding == ieee)
-    return element.bits == 32 ? load<float>(bytes, i) : load<double>(bytes, i);
+  if (element.coding == ieee) return load<double>(bytes, i);
   if (element.bits == 64) return static_cast<double>(load<int64_t>(bytes, i));
   if (element.coding == signed_integer)
     return element.bits == 16 ? load<int16_t>(bytes, i) : load<int32_t>(bytes, i);
@@ -69,9 +56,7 @@ double wide_element(const Element& element, std::string_view bytes, int64_t i) {
 
 void decode(const Element& element, std::string_view bytes, const Tensor& tensor) {
   const int64_t size = tensor.size();
-  if (element.dtype == DType::float16) {
-    widen_halves(bytes, tensor.floats());
-  } else if (element.dtype == DType::boolean) {
+  if (element.dtype == DType::boolean) {
     for (int64_t i = 0; i < size; ++i) tensor.set(i, bytes[i] == 0 ? 0 : 1);
   } else if (element.bits <= 8) {
     const int32_t sign = element.coding == signed_integer ? 1 << (element.bits - 1) : 0;
@@ -81,6 +66,19 @@ void decode(const Element& element, std::string_view bytes, const Tensor& tensor
   } else {
     for (int64_t i = 0; i < size; ++i) tensor.set(i, wide_element(element, bytes, i));
   }
+}
+
+Tensor read(const Literal& literal) {
+  Tensor tensor(literal.type());
+  if (!literal.bytes.empty()) {
+    const std::shared_ptr<const void> lease = literal.file->lease(literal.bytes);
+    decode(*literal.element, literal.bytes, tensor);
+    return tensor;
+  }
+  for (int64_t i = 0; i < std::ssize(literal.integers); ++i)
+    tensor.set(i, static_cast<double>(literal.integers[i]));
+  for (int64_t i = 0; i < std::ssize(literal.floats); ++i) tensor.set(i, literal.floats[i]);
+  return tensor;
 }
 
 }  // namespace
@@ -134,27 +132,16 @@ void Literal::finish() {
           element->name, shape, given);
 }
 
-Tensor Literal::read() const {
-  const std::shared_ptr<const void> lease = bytes.empty() ? nullptr : file->lease(bytes);
-  if (!bytes.empty() && element->name == "fp32" &&
-      reinterpret_cast<uintptr_t>(bytes.data()) % alignof(float) == 0) {
-    return {type(), const_cast<char*>(bytes.data()), lease};
-  }
-  Tensor tensor(type());
-  if (!bytes.empty()) {
-    decode(*element, bytes, tensor);
-    return tensor;
-  }
-  for (int64_t i = 0; i < std::ssize(integers); ++i)
-    tensor.set(i, static_cast<double>(integers[i]));
-  for (int64_t i = 0; i < std::ssize(floats); ++i) tensor.set(i, floats[i]);
-  return tensor;
-}
-
 graph::Constant to_constant(const LiteralPointer& literal) {
   require<UnsupportedError>(literal->element != nullptr && !literal->is_text(),
                             "expected a tensor of numbers, got a constant of another type");
-  return {literal->type(), literal->key, [literal] { return literal->read(); }};
+  const Element& element = *literal->element;
+  if (element.coding == ieee && element.bits <= 32 && !literal->bytes.empty()) {
+    return graph::coded_constant(
+        literal->type(), literal->key,
+        {{.bits = element.bits}, literal->bytes, {}, literal->file->releaser()});
+  }
+  return {literal->type(), literal->key, [literal] { return read(*literal); }};
 }
 
 }  // namespace pippin::coreml::program

@@ -41,8 +41,6 @@ struct Literal {
   void find_in(const Source& source, std::string_view path, int64_t offset);
   /// Checks that the elements fill the shape, and sets the key.
   void finish();
-
-  graph::Tensor read() const;
 };
 
 using LiteralPointer = std::shared_ptr<const Literal>;
