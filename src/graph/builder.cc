@@ -15,6 +15,8 @@ constexpr int kMaxRecipeSteps = 48;
 constexpr int64_t kMaxExpanded = int64_t{1} << 20;
 // An unrolled loop ends here at the latest.
 constexpr size_t kMaxValues = size_t{1} << 21;
+// Each new decision lowers the graph again, so their cost is quadratic.
+constexpr size_t kMaxDecisions = 2000;
 
 void check_size(const Shape& shape) {
   double elements = 1;
@@ -154,6 +156,8 @@ Tensor Builder::decide(ValueId value, std::span<const double> guess, std::vector
   if (const auto& known = graph_.values[value].constant) return known->read();
   if (const auto found = outcomes_.find(value); found != outcomes_.end()) return found->second;
   const size_t index = graph_.decisions.size();
+  require<UnsupportedError>(index < kMaxDecisions,
+                            "more than {} turns, branches and sizes depend on data", kMaxDecisions);
   graph_.decisions.push_back({value, static_cast<ValueId>(graph_.values.size()), std::move(kept)});
   if (index < decided_.size()) return outcomes_[value] = decided_[index];
   require(guess.size() == 1 || std::ssize(guess) == shape(value).elements(),

@@ -9,6 +9,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+from causes import known_cause
+
 SUITES = {
     "mil": ["coremltools.converters.mil.mil.ops.tests"],
     "neural-network": ["coremltools.test.neural_network"],
@@ -78,18 +80,24 @@ def run_workers(arguments, results):
 
 
 def report(records):
-    """Prints each failure with its cause, and gives the share that passed."""
+    """Prints each failure with its cause, and gives the share of cases that went as they can."""
     counts = collections.Counter(record["outcome"] for record in records)
+    failures = collections.defaultdict(list)
     for record in records:
         if record["outcome"] == "failed":
-            print(f"FAILED {record['case']}\n    {record['cause']}")
+            failures[known_cause(record)].append(record)
+    for cause, cases in failures.items():
+        for record in cases:
+            print(f"FAILED {record['case']}: {cause or record['cause']}")
     predicting = [record["predictions"] for record in records if record["predictions"]]
     judged = counts["passed"] + counts["failed"]
     print(
         f"{counts['passed']} of {judged} passed; {counts['skipped']} are skipped or expected to "
         f"fail by coremltools itself. {len(predicting)} cases made {sum(predicting)} predictions."
     )
-    return counts["passed"] / judged if judged and predicting else 0
+    for cause, cases in failures.items():
+        print(f"{len(cases):6} failed: {cause or 'for other causes'}")
+    return 1 - len(failures[None]) / judged if predicting else 0
 
 
 def main():

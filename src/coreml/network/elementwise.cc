@@ -40,7 +40,7 @@ Outputs unary(const Layer& l) {
     case 4:
       return call(b, Function::exp, {x});
     case 5:
-      return call(b, Function::log, {x});
+      return call(b, Function::log, {l.real(3) == 0 ? x : ops::add(b, x, epsilon)});
     case 6:
       return call(b, Function::abs, {x});
     default:
