@@ -6,6 +6,7 @@
 namespace pippin::cpu {
 
 KernelPointer make_direct_conv(const Site& site);
+KernelPointer make_narrow_conv(const Site& site);
 KernelPointer make_winograd_conv(const Site& site);
 KernelPointer make_depthwise_conv(const Site& site);
 KernelPointer make_matmul(const Site& site);
@@ -30,5 +31,8 @@ KernelPointer make_suppress(const Site& site);
 
 /// A kernel's time for its whole output, with its weights coming from main memory.
 double whole_cycles(const Kernel& kernel, const Site& site);
+
+/// The better of two kernels for a site; either may be null.
+KernelPointer better_of(KernelPointer a, KernelPointer b, const Site& site);
 
 }  // namespace pippin::cpu

@@ -12,13 +12,13 @@ struct Entry {
 
 // Reshape, slice and transpose are strides, and moments ride on another kernel: see src/plan.
 constexpr auto kKernels = std::to_array<Entry>({
-    {"concat", make_concat},       {"conv", make_depthwise_conv}, {"conv", make_direct_conv},
-    {"conv", make_winograd_conv},  {"custom", make_custom},       {"gather", make_gather},
-    {"matmul", make_matmul},       {"normalize", make_normalize}, {"pad", make_pad},
-    {"pointwise", make_pointwise}, {"pool", make_pool},           {"random", make_random},
-    {"reduce", make_reduce},       {"resize", make_resize},       {"scan", make_scan},
-    {"scatter", make_scatter},     {"shuffle", make_shuffle},     {"softmax", make_softmax},
-    {"sort", make_sort},           {"suppress", make_suppress},
+    {"concat", make_concat},    {"conv", make_depthwise_conv}, {"conv", make_direct_conv},
+    {"conv", make_narrow_conv}, {"conv", make_winograd_conv},  {"custom", make_custom},
+    {"gather", make_gather},    {"matmul", make_matmul},       {"normalize", make_normalize},
+    {"pad", make_pad},          {"pointwise", make_pointwise}, {"pool", make_pool},
+    {"random", make_random},    {"reduce", make_reduce},       {"resize", make_resize},
+    {"scan", make_scan},        {"scatter", make_scatter},     {"shuffle", make_shuffle},
+    {"softmax", make_softmax},  {"sort", make_sort},           {"suppress", make_suppress},
 });
 
 }  // namespace
@@ -29,14 +29,21 @@ double whole_cycles(const Kernel& kernel, const Site& site) {
                     static_cast<double>(read) / kMemoryBytesPerCycle);
 }
 
+KernelPointer better_of(KernelPointer a, KernelPointer b, const Site& site) {
+  // Packed weights also take memory and time to load, so more of them must be clearly faster.
+  constexpr double kCyclesPerPackedByte = 0.08;
+  const auto price = [&](const Kernel& kernel) {
+    return whole_cycles(kernel, site) +
+           kCyclesPerPackedByte * static_cast<double>(kernel.traits().packed_bytes);
+  };
+  return !a || (b && price(*b) < price(*a)) ? std::move(b) : std::move(a);
+}
+
 KernelPointer make_kernel(const Site& site) {
   KernelPointer best;
   for (const Entry& entry : kKernels) {
-    if (entry.primitive != site.node.op->name()) continue;
-    KernelPointer kernel = entry.make(site);
-    if (kernel && (!best || whole_cycles(*kernel, site) < whole_cycles(*best, site))) {
-      best = std::move(kernel);
-    }
+    if (entry.primitive == site.node.op->name())
+      best = better_of(std::move(best), entry.make(site), site);
   }
   require<UnsupportedError>(best != nullptr, "no CPU kernel takes this {}", site.node.op->name());
   return best;

@@ -91,11 +91,15 @@ class WinogradConv final : public ConvKernel {
   void pack(std::span<const ArrayView> inputs, std::byte* packed) const override {
     const int64_t taps = int64_t{cells_.taps} * cells_.taps;
     std::array<float, size_t{kMaxPositions} * kMaxTaps * kMaxTaps> factors{};
+    std::array<std::array<double, kMaxTaps>, simd::kMaxWinogradSize> line{};
+    for (int i = 0; i < cells_.size * cells_.taps; ++i) {
+      line[i / cells_.taps][i % cells_.taps] =
+          filter_factor(cells_, i / cells_.taps, i % cells_.taps);
+    }
     for (int i = 0; i < cells_.positions() * taps; ++i) {
       const auto [position, tap] = std::div(i, static_cast<int>(taps));
-      factors[i] =
-          static_cast<float>(filter_factor(cells_, position / cells_.size, tap / cells_.taps) *
-                             filter_factor(cells_, position % cells_.size, tap % cells_.taps));
+      factors[i] = static_cast<float>(line[position / cells_.size][tap / cells_.taps] *
+                                      line[position % cells_.size][tap % cells_.taps]);
     }
     panels_.pack(packed,
                  [&](const Panels::Panel& panel) { fill(inputs[0], factors.data(), panel); });
@@ -395,9 +399,7 @@ KernelPointer make_winograd_conv(const Site& site) {
     for (cells.size = 4; cells.size <= simd::kMaxWinogradSize; cells.size += 2) {
       if (cells.outputs() < 2) continue;
 
-      KernelPointer kernel = std::make_unique<WinogradConv>(site, cells);
-      if (!best || whole_cycles(*kernel, site) < whole_cycles(*best, site))
-        best = std::move(kernel);
+      best = better_of(std::move(best), std::make_unique<WinogradConv>(site, cells), site);
     }
   }
   return best;

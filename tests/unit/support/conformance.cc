@@ -100,6 +100,14 @@ ValueId square_conv(RandomBuilder& b, unsigned seed) {
                   seed % 3 == 0);
 }
 
+// Filters along long rows with few outputs, as audio models have them.
+ValueId narrow_conv(RandomBuilder& b, unsigned /*seed*/) {
+  const Shape shape{one_of(b, {1, 2, 3, 8}), b.between(1, 5), b.between(1, 3), b.between(3, 40)};
+  const ValueId x = b.floats({b.between(1, 2), shape[1], b.between(3, 5), b.between(150, 400)});
+  const ops::Window columns{shape[3], b.between(1, 2), 1, b.between(0, 9), b.between(0, 9)};
+  return ops::conv(b, x, b.weights(shape), b.weights({shape[0]}), {{shape[2]}, columns});
+}
+
 ValueId depthwise_conv(RandomBuilder& b, unsigned seed) {
   return add_conv(b, {1, 1, channels(b)}, {any_window(b), any_window(b)}, seed % 5 == 0);
 }
@@ -309,6 +317,7 @@ ValueId suppress(RandomBuilder& b, unsigned seed) {
 constexpr std::array kFamilies{
     Family{"any_conv", any_conv},
     Family{"square_conv", square_conv},
+    Family{"narrow_conv", narrow_conv},
     Family{"depthwise_conv", depthwise_conv},
     Family{"matmul", matmul},
     Family{"pool", pool},
