@@ -10,14 +10,16 @@
 #include "cpu/machine.h"
 #include "graph/coded.h"
 #include "ops/gather.h"
+#include "ops/rules.h"
 
 namespace pippin::cpu {
 namespace {
 
 using Kind = graph::Coding::Kind;
 
-// The system maps a file's pages in groups, so a read makes about this much more resident.
-constexpr int64_t kMappingSlack = 128 << 10;
+// A mapped file's pages are released after this many bytes. The system maps them in groups, so
+// about as many more are resident.
+constexpr int64_t kMappedPiece = 64 << 10;
 
 // Its packed bytes are the parameters and then, unless they stay in the file, the codes.
 class Decoding : public Kernel {
@@ -32,13 +34,13 @@ class Decoding : public Kernel {
   double cycles(const Box& box) const override {
     const double per_element = coding_.kind == Kind::floats ? 1 : 4;
     const double mapping =
-        mapped_ ? 8000 + 0.2 * static_cast<double>(coding_.code_bytes(box.elements())) : 0;
+        mapped_ ? 8000 + 0.3 * static_cast<double>(coding_.code_bytes(span_of(box))) : 0;
     return per_element * static_cast<double>(box.elements()) + mapping;
   }
 
   // Never written: it stands for the file's pages while they are read.
-  int64_t scratch_bytes(const Box& box) const override {
-    return mapped_ ? coding_.code_bytes(box.elements()) + kMappingSlack : 0;
+  int64_t scratch_bytes(const Box& /*box*/) const override {
+    return mapped_ ? 3 * kMappedPiece : 0;
   }
 
  protected:
@@ -56,12 +58,25 @@ class Decoding : public Kernel {
     traits_.name += mapped ? " from the file" : "";
   }
 
-  void decode(const Call& call, int64_t first, int64_t count, float* to) const {
+  // The elements of the constant between the first and the last that a box reads.
+  virtual int64_t span_of(const Box& box) const { return box.elements(); }
+
+  // `released` is the element at which the file was last released.
+  void decode(const Call& call, int64_t first, std::span<float> values, int64_t& released) const {
     const std::string_view held(reinterpret_cast<const char*>(call.packed) + parameter_bytes_,
                                 traits_.packed_bytes - parameter_bytes_);
-    graph::decode(coding_, mapped_ ? mapped_->codes : held,
-                  reinterpret_cast<const float*>(call.packed), first,
-                  {to, static_cast<size_t>(count)});
+    const int64_t piece = mapped_ ? kMappedPiece * 8 / coding_.bits : std::ssize(values);
+    while (!values.empty()) {
+      const int64_t count = std::min(piece, std::ssize(values));
+      if (mapped_ && std::abs(first + count - released) > piece) {
+        release_file();
+        released = first;
+      }
+      graph::decode(coding_, mapped_ ? mapped_->codes : held,
+                    reinterpret_cast<const float*>(call.packed), first, values.first(count));
+      first += count;
+      values = values.subspan(count);
+    }
   }
 
   void release_file() const {
@@ -79,30 +94,33 @@ class Decode final : public Decoding {
   Decode(const graph::Constant& constant, bool mapped)
       : Decoding(
             {.name = "weights", .align = constant.type().shape, .grain = constant.type().shape},
-            constant.coded(), constant.type().shape.elements(), mapped) {
-    // Parts of rows would touch as many of the file's pages as whole ones.
-    allow_any_box(mapped ? ~ops::Axes().set(first_long_axis(constant.type().shape)) : ops::Axes());
+            constant.coded(), constant.type().shape.elements(), mapped),
+        dense_(dense_strides(constant.type().shape)) {
+    allow_any_box();
   }
 
   void run(const Call& call) const override {
     const ArrayView& output = call.outputs[0];
-    const Shape dense = dense_strides(output.shape);
-    const Loops loops(call.box.shape(), std::array{output.strides, dense});
+    const Loops loops(call.box.shape(), std::array{output.strides, dense_});
     const bool runs = loops.stride(0, 0) == 1 && loops.stride(0, 1) == 1;
-    int64_t first = 0;
-    for (int axis = 0; axis < dense.rank(); ++axis) first += call.box.begin[axis] * dense[axis];
+    const int64_t first = ops::offset_of(call.box.begin, dense_);
+    const size_t count = runs ? loops.size(0) : 1;
+    int64_t released = first;
     loops.walk(runs ? 1 : 0, [&](const Loops::Offsets& offsets) {
-      decode(call, first + offsets[1], runs ? loops.size(0) : 1,
-             address(output, call.box.begin) + offsets[0]);
+      decode(call, first + offsets[1], {address(output, call.box.begin) + offsets[0], count},
+             released);
     });
     release_file();
   }
 
  private:
-  static int first_long_axis(const Shape& shape) {
-    return static_cast<int>(std::ranges::find_if(shape, [](int64_t size) { return size > 1; }) -
-                            shape.begin());
+  int64_t span_of(const Box& box) const override {
+    int64_t span = 1;
+    for (int axis = 0; axis < box.rank(); ++axis) span += (box.size(axis) - 1) * dense_[axis];
+    return span;
   }
+
+  Shape dense_;
 };
 
 // An embedding: of a large table only the rows that are asked for are decoded.
@@ -124,15 +142,17 @@ class CodedGather final : public Decoding {
     const Box& box = call.box;
     const Shape& table = call.inputs[0].shape;
     const ArrayView& indices = call.inputs[1];
+    int64_t released = 0;
     for (int64_t a = box.begin[0]; a < box.end[0]; ++a) {
       for (int64_t m = box.begin[1]; m < box.end[1]; ++m) {
         const int32_t index = *address<int32_t>(indices, {indices.shape[0] == 1 ? 0 : a, m, 0});
         const int64_t row = a * table[1] + ops::Gather::position(index, table[1]);
-        decode(call, row * table[2] + box.begin[2], box.size(2),
-               address(call.outputs[0], {a, m, box.begin[2]}));
-        release_file();
+        float* to = address(call.outputs[0], {a, m, box.begin[2]});
+        decode(call, row * table[2] + box.begin[2], {to, static_cast<size_t>(box.size(2))},
+               released);
       }
     }
+    release_file();
   }
 };
 
@@ -155,7 +175,7 @@ bool is_decoded(const graph::Constant& constant, Economy economy) {
   if (!constant.coded() || economy < Economy::compressed) return false;
   const graph::Coding& coding = constant.coded()->coding;
   const int64_t elements = constant.type().shape.elements();
-  return economy == Economy::mapped ? coding.code_bytes(elements) >= kMappingSlack / 2
+  return economy == Economy::mapped ? coding.code_bytes(elements) >= kMappedPiece
                                     : coding.bits < 32 && elements >= 4096;
 }
 

@@ -19,6 +19,9 @@ constexpr int64_t kAmpleOverwriting = 24 << 20;
 constexpr int kWaves = 8;
 constexpr int kLeanWaves = 14;
 
+constexpr int64_t kMaxReserve = 4 << 20;
+constexpr double kReserveCost = 1.2;
+
 // Recomputing can always save a little more, for a lot more time. This is where it stops.
 constexpr double kMaxSlowdown = 40;
 // Each step of giving up a tensor looks at the whole graph; this bounds their total time.
@@ -32,7 +35,7 @@ class Planner {
         may_narrow_(options.precision == Precision::fast) {}
 
   Schedule fastest() {
-    Scheduler scheduler(flow({}), {}, {threads_, kAmpleWorkspace, kAmpleOverwriting, kWaves});
+    Scheduler scheduler(flow({}), {}, {threads_, kAmpleWorkspace, kAmpleOverwriting, kWaves, true});
     scheduler.fuse(false);
     Schedule schedule = scheduler.finish();
     max_cycles_ = schedule.cycles * threads_ * kMaxSlowdown;
@@ -150,8 +153,15 @@ Budgeted schedule_within_budget(const graph::Graph& graph, const Options& option
   if (result.budget == kSmallestBudget) result.budget = smallest;
   if (smallest > result.budget)
     throw BudgetError(result.budget, smallest, what_sets(result.schedule));
-  if (result.budget > smallest)
-    result.schedule = planner.fastest_within(result.budget, std::move(result.schedule));
+  if (result.budget == smallest) return result;
+
+  // The plan's own records, the threads' stacks and the allocator's slack are resident too, so a
+  // little is left for them if that costs little time.
+  const int64_t roomy =
+      std::max(smallest, result.budget - std::min(result.budget / 12, kMaxReserve));
+  Schedule spare = planner.fastest_within(roomy, std::move(result.schedule));
+  Schedule full = planner.fastest_within(result.budget, spare);
+  result.schedule = spare.cycles <= full.cycles * kReserveCost ? std::move(spare) : std::move(full);
   return result;
 }
 

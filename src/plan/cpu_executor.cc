@@ -41,7 +41,7 @@ class CpuExecutor final : public Executor {
   CpuExecutor(const Schedule& schedule, std::span<const graph::WeightStore::Packed> weights)
       : schedule_(schedule),
         flow_(*schedule.flow),
-        arena_(schedule.arena_bytes()),
+        arena_(schedule.arena_bytes),
         streaming_bytes_(cpu::shared_cache_bytes()) {
     for (size_t id = 0; id < flow_.tensors.size(); ++id) {
       const Tensor& tensor = flow_.tensors[id];
@@ -64,8 +64,7 @@ class CpuExecutor final : public Executor {
       note_direct_export(pass.chain);
     }
     for (int slot = 0; slot < schedule.threads; ++slot) {
-      workers_.push_back({arena_.data() + schedule.tensor_bytes + slot * schedule.workspace_bytes,
-                          std::vector<Sweep::Place>(links), std::vector<Shape>(links),
+      workers_.push_back({nullptr, std::vector<Sweep::Place>(links), std::vector<Shape>(links),
                           std::vector<ArrayView>(operands)});
     }
     reserve_threads(schedule.max_threads);
@@ -158,12 +157,18 @@ class CpuExecutor final : public Executor {
     if (suits) bases_[tensor] = static_cast<std::byte*>(view.data);
   }
 
+  Worker& worker_for(const Pass& pass, int slot) {
+    workers_[slot].workspace = arena_.data() + pass.workspace_offset + slot * pass.workspace_stride;
+    return workers_[slot];
+  }
+
   void run_pass(const Pass& pass) {
     const Chain& chain = pass.chain;
     if (chain.links.size() == 1 && chain.moments == kNone) {
       if (is_skipped(*chain.last().job)) return;
       if (chain.tiling.tile == chain.shape()) {
-        return call(chain, 0, Box::whole(chain.shape()), workers_.front(), schedule_.max_threads);
+        return call(chain, 0, Box::whole(chain.shape()), worker_for(pass, 0),
+                    schedule_.max_threads);
       }
     }
     const int64_t tiles = chain.tiles();
@@ -184,7 +189,7 @@ class CpuExecutor final : public Executor {
 
   void run_tile(const Pass& pass, int64_t tile, int slot) {
     const Chain& chain = pass.chain;
-    Worker& worker = workers_[slot];
+    Worker& worker = worker_for(pass, slot);
     Sweep sweep(chain, chain.tile(tile), worker.places);
     for (size_t link = 0; link < chain.links.size(); ++link)
       worker.origins[link] = worker.places[link].total.begin;

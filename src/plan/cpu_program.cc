@@ -1,5 +1,7 @@
 #include "plan/cpu_program.h"
 
+#include <malloc.h>
+
 #include <cmath>
 #include <utility>
 
@@ -41,7 +43,10 @@ class CpuProgram final : public Program {
 
 std::unique_ptr<Program> compile_cpu(const graph::Graph& graph, const Options& options,
                                      graph::WeightStore& weights) {
-  return std::make_unique<CpuProgram>(schedule_within_budget(graph, options), weights);
+  Budgeted budgeted = schedule_within_budget(graph, options);
+  // The search for a leaner plan leaves the heap full of free pages that still count as resident.
+  if (budgeted.fastest_bytes > budgeted.budget) malloc_trim(0);
+  return std::make_unique<CpuProgram>(std::move(budgeted), weights);
 }
 
 std::vector<double> estimate_cpu(const graph::Graph& graph, const Options& options) {

@@ -110,7 +110,7 @@ Plan describe(const Budgeted& budgeted) {
   Describer describer(*schedule.flow);
   for (const Pass& pass : schedule.passes) plan.steps.push_back(describer.step(pass));
   plan.weight_bytes = schedule.flow->weight_bytes;
-  plan.arena_bytes = schedule.arena_bytes();
+  plan.arena_bytes = schedule.arena_bytes;
   plan.peak_bytes = plan.weight_bytes + plan.arena_bytes;
   plan.threads = schedule.max_threads;
   plan.notes.push_back(fmt::format("CPU kernels use {}.", cpu::simd::unit().name));

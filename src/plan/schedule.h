@@ -11,6 +11,8 @@ struct Pass {
   Chain chain;
   Waves waves = Waves::none;  ///< The order that keeps the output off what is still to be read.
   int64_t tally_offset = 0;
+  int64_t workspace_offset = 0;
+  int64_t workspace_stride = 0;  ///< From one thread's to the next.
   int64_t live_bytes = 0;
 };
 
@@ -20,16 +22,14 @@ struct Schedule {
   Thrift thrift;
   std::vector<Pass> passes;
   std::vector<int64_t> offsets;  ///< Per tensor: its place in the arena, or `kNone`.
-  int64_t tensor_bytes = 0;      ///< The workspaces follow these in the arena.
-  int64_t workspace_bytes = 0;   ///< Per thread.
-  int threads = 1;               ///< The most that a step is cut for.
-  int max_threads = 1;           ///< The most that a kernel may use by itself.
+  int64_t arena_bytes = 0;
+  int threads = 1;      ///< The most that a step is cut for.
+  int max_threads = 1;  ///< The most that a kernel may use by itself.
   double cycles = 0;
 
-  int64_t arena_bytes() const { return tensor_bytes + threads * workspace_bytes; }
   /// What must fit the budget. While loading there is no arena yet, but one constant is unpacked.
   int64_t needed_bytes() const {
-    return flow->weight_bytes + std::max(arena_bytes(), flow->largest_constant_bytes);
+    return flow->weight_bytes + std::max(arena_bytes, flow->largest_constant_bytes);
   }
   const Pass* fullest_pass() const;
 };

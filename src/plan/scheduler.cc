@@ -230,21 +230,29 @@ int64_t Scheduler::allow_overwriting(int job, int step, Leases& memory) {
 
 Schedule Scheduler::sketch() {
   Leases memory = lease_memory();
-  Schedule schedule{
-      .flow = flow_, .thrift = thrift_, .tensor_bytes = pack_arena(memory.leases, kCacheLine)};
-  schedule.max_threads = limits_.threads;
-  for (const int lease : memory.of_tensor) {
-    schedule.offsets.push_back(lease == kNone ? kNone : memory.leases[lease].offset);
-  }
+  Schedule schedule{.flow = flow_, .thrift = thrift_, .max_threads = limits_.threads};
+  int64_t widest = 0;
   for (const auto& [job, chain] : steps_) {
+    const auto step = std::ssize(schedule.passes);
     const int64_t workspaces = chain.workspace_bytes * chain.tiling.threads;
-    schedule.passes.push_back(
-        {.chain = chain, .live_bytes = memory.live_bytes[schedule.passes.size()] + workspaces});
-    schedule.workspace_bytes = std::max(schedule.workspace_bytes, chain.workspace_bytes);
+    schedule.passes.push_back({.chain = chain, .live_bytes = memory.live_bytes[step] + workspaces});
+    memory.leases.push_back({limits_.one_workspace ? 0 : workspaces, step, step});
+    widest = std::max(widest, chain.workspace_bytes);
     schedule.threads = std::max(schedule.threads, chain.tiling.threads);
     schedule.cycles += chain.cycles;
   }
-  for (size_t i = 0; i < memory.leases.size(); ++i) {
+
+  const int64_t packed = pack_arena(memory.leases, kCacheLine);
+  schedule.arena_bytes = packed + (limits_.one_workspace ? widest * schedule.threads : 0);
+  for (const int lease : memory.of_tensor) {
+    schedule.offsets.push_back(lease == kNone ? kNone : memory.leases[lease].offset);
+  }
+  for (const Lifetime& lease : std::span(memory.leases).subspan(memory.tensors.size())) {
+    Pass& pass = schedule.passes[lease.first];
+    pass.workspace_offset = limits_.one_workspace ? packed : lease.offset;
+    pass.workspace_stride = limits_.one_workspace ? widest : pass.chain.workspace_bytes;
+  }
+  for (size_t i = 0; i < memory.tensors.size(); ++i) {
     const Lifetime& lease = memory.leases[i];
     Pass& pass = schedule.passes[lease.first];
     if (memory.tensors[i] == kNone) pass.tally_offset = lease.offset;

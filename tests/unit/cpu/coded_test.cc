@@ -100,7 +100,7 @@ TEST_P(CodedWeights, StayInTheirFileOnlyUnderABudgetSmallerThanThey) {
       plan::compile(graph, on_cpu(2, code_bytes * 3 / 2 + 300'000), store)->plan();
   EXPECT_THAT(compressed.to_string(), testing::Not(HasSubstr("file")));
   EXPECT_TRUE(matches_reference(graph, on_cpu(2, compressed.peak_bytes + 200'000)));
-  if (GetParam().bits < 8) return;  // Such small weights take less than the pages around a read.
+  if (GetParam().bits < 8) return;  // These take less than the pages around a read.
   EXPECT_THAT(plan::compile(graph, on_cpu(2, code_bytes * 9 / 10), store)->plan().to_string(),
               HasSubstr("left in the model's file"));
   EXPECT_TRUE(matches_reference(graph, on_cpu(2, code_bytes * 9 / 10)));
