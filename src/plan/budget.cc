@@ -20,7 +20,7 @@ constexpr int kWaves = 8;
 constexpr int kLeanWaves = 14;
 
 constexpr int64_t kMaxReserve = 4 << 20;
-constexpr double kReserveCost = 1.2;
+constexpr double kReserveCost = 1.3;
 
 // Recomputing can always save a little more, for a lot more time. This is where it stops.
 constexpr double kMaxSlowdown = 40;
@@ -69,7 +69,7 @@ class Planner {
            threads >= 1 && (threads == threads_ || (!found && economy != Economy::none));
            threads /= 2) {
         int64_t tried = 0;
-        for (const int64_t percent : {4, 10, 30, 90}) {
+        for (const int64_t percent : {4, 7, 12, 30, 90}) {
           const int64_t workspace = room / 100 * percent / threads;
           if (workspace < 1024 || (tried >= kAmpleWorkspace && found)) continue;
           tried = workspace;
@@ -158,7 +158,7 @@ Budgeted schedule_within_budget(const graph::Graph& graph, const Options& option
   // The plan's own records, the threads' stacks and the allocator's slack are resident too, so a
   // little is left for them if that costs little time.
   const int64_t roomy =
-      std::max(smallest, result.budget - std::min(result.budget / 12, kMaxReserve));
+      std::max(smallest, result.budget - std::min(result.budget / 15, kMaxReserve));
   Schedule spare = planner.fastest_within(roomy, std::move(result.schedule));
   Schedule full = planner.fastest_within(result.budget, spare);
   result.schedule = spare.cycles <= full.cycles * kReserveCost ? std::move(spare) : std::move(full);
