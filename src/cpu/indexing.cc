@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "cpu/factories.h"
+#include "cpu/simd/move.h"
 #include "ops/gather.h"
 #include "ops/random.h"
 #include "ops/rules.h"
@@ -10,7 +11,6 @@
 namespace pippin::cpu {
 namespace {
 
-constexpr ops::Axes kMiddleAxis{0b010};
 constexpr ops::Axes kLastAxis{0b100};
 
 // Indices (A or 1, M, B or 1) broadcast.
@@ -60,8 +60,9 @@ class Scatter final : public Kernel {
   explicit Scatter(const Site& site)
       : Kernel("scatter", site),
         mode_(site.node.as<ops::Scatter>()->mode),
-        integers_(is_integer(site.output().dtype)) {
-    allow_any_box(kMiddleAxis);
+        integers_(is_integer(site.output().dtype)),
+        updates_(site.input(2).shape[1]) {
+    allow_any_box();
     if (site.output().shape[2] > 1) traits_.input_inner[0] = traits_.input_inner[2] = kLastAxis;
   }
 
@@ -78,16 +79,16 @@ class Scatter final : public Kernel {
       const float* from = address(x, {a, 0, left});
       float* to = address(call.outputs[0], {a, 0, left});
       const int64_t stride = call.outputs[0].strides[1];
-      const int64_t rows_at_once = x.strides[1] == width && stride == width ? size : 1;
-      for (int64_t n = 0; n < size; n += rows_at_once) {
-        std::memcpy(to + n * stride, from + n * x.strides[1], rows_at_once * width * sizeof(float));
-      }
+      const int64_t top = box.begin[1];
+      const int64_t rows_at_once = x.strides[1] == width && stride == width ? box.size(1) : 1;
+      simd::move({box.size(1) / rows_at_once, rows_at_once * width, from + top * x.strides[1],
+                  x.strides[1], 1, to + top * stride, stride});
       for (int64_t m = 0; m < updates.shape[1]; ++m) {
         const int32_t* indices = indices_at(call.inputs[1], a, m, left);
         const float* values = address(updates, {a, m, left});
         for (int64_t b = 0; b < width; b += run) {
           const int64_t row = indices[b] < 0 ? indices[b] + size : indices[b];
-          if (row < 0 || row >= size) continue;
+          if (row < top || row >= box.end[1]) continue;
           float* place = to + row * stride + b;
           simd::combine(mode_, integers_, place, values + b, place, run);
         }
@@ -95,11 +96,16 @@ class Scatter final : public Kernel {
     }
   }
 
-  double cycles(const Box& box) const override { return 0.5 * static_cast<double>(box.elements()); }
+  // Every box looks at all the updates of its columns.
+  double cycles(const Box& box) const override {
+    return static_cast<double>(box.elements()) / 4 +
+           3 * static_cast<double>(box.size(0) * updates_ * box.size(2));
+  }
 
  private:
   ops::Scatter::Mode mode_;
   bool integers_;
+  int64_t updates_;
 };
 
 class Random final : public Kernel {

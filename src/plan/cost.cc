@@ -24,8 +24,10 @@ double cycles_per_byte(int64_t bytes, int threads) {
 }
 
 // A whole tensor is written in one step and read in another, often by another core. Each run of
-// neighbouring elements begins with a miss that no prefetcher saw coming.
-double whole_tensor_cycles(const Tensor& tensor, const Box& box, const Shape& strides) {
+// neighbouring elements begins with a miss that no prefetcher saw coming. The elements are
+// taken in pieces like `box`.
+double whole_tensor_cycles(const Tensor& tensor, int64_t elements, const Box& box,
+                           const Shape& strides) {
   constexpr int64_t kRunStartBytes = 192;
   int64_t run = 1;
   for (int round = 0; round < box.rank(); ++round) {
@@ -36,8 +38,7 @@ double whole_tensor_cycles(const Tensor& tensor, const Box& box, const Shape& st
   const auto size = static_cast<int64_t>(size_of(tensor.dtype));
   const double per_byte =
       std::max(cycles_per_byte(tensor.bytes(), 1), 0.5 / cpu::kSharedCacheBytesPerCycle);
-  return run == 0 ? 0
-                  : real(box.elements() * size + box.elements() / run * kRunStartBytes) * per_byte;
+  return run == 0 ? 0 : real(elements * size + elements / run * kRunStartBytes) * per_byte;
 }
 
 // A piece from the middle of what a link makes for a tile.
@@ -112,19 +113,21 @@ Cost estimate(const Dataflow& flow, const Chain& chain) {
     const Box& total = places[index].total;
     if (!places[index].needed) continue;
     work += kernel_cycles(link, total);
-    scratch = std::max(scratch, job.kernel->scratch_bytes(middle_piece(link, total)));
+    const Box piece = middle_piece(link, total);
+    scratch = std::max(scratch, job.kernel->scratch_bytes(piece));
     if (link.windowed) {
       const int64_t bytes = total.elements() * graph::kHeldBytes;
       windows += bytes / total.size(link.axis) * window_rows(chain, sweep, index);
       through_windows += job.usually_skipped ? 0 : 2 * bytes;
     } else {
-      traffic += 1.5 * whole_tensor_cycles(*link.output, total, link.output->strides);
+      traffic +=
+          1.5 * whole_tensor_cycles(*link.output, total.elements(), piece, link.output->strides);
     }
     for (int input = 0; input < std::ssize(job.inputs); ++input) {
       const int tensor = job.inputs[input].tensor();
       if (tensor == kNone || link.sources[input] != kNone) continue;
-      traffic += whole_tensor_cycles(flow.tensors[tensor], job.region(input, total),
-                                     job.inputs[input].strides());
+      traffic += whole_tensor_cycles(flow.tensors[tensor], job.region(input, total).elements(),
+                                     job.region(input, piece), job.inputs[input].strides());
     }
     if (job.packed != kNone && link.traits().packed_axis != cpu::kNoAxis) {
       const int axis = link.traits().packed_axis;

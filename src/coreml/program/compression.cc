@@ -104,7 +104,12 @@ ValueId shift_and_scale(Call& c, const Value& codes, ValueId scale, std::optiona
   const ValueId data = c.lowering.tensor(codes);
   const Shape blocks = c.b.shape(scale);
   expect_blocks(c.b.shape(data), blocks);
-  const ValueId offsets = broadcast_to(c.b, offset ? *offset : c.b.scalar(0), blocks);
+  // A broadcast to very many blocks would not be a constant.
+  const ValueId offsets =
+      offset && c.b.shape(*offset).elements() > 1
+          ? broadcast_to(c.b, *offset, blocks)
+          : c.b.constant({DType::float32, blocks},
+                         std::array{offset ? constant_of(c, *offset).read().get(0) : 0});
   if (codes.literal) {
     const Element& element = *codes.literal->element;
     const graph::Coding coding{graph::Coding::Kind::linear, element.bits,

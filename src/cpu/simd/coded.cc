@@ -22,7 +22,7 @@ using Words = hn::Vec<WordTag>;
 
 constexpr int kMaxVectors = Unit{"", kLanes, kRegisters}.max_vectors();
 // Far enough ahead to cover the wait for main memory.
-constexpr int64_t kPrefetchBytes = 2048;
+constexpr int64_t kPrefetchBytes = 1024;
 
 // Each reader gives the weights of one vector of columns, for the `kStep` rows that lie together.
 struct Floats {

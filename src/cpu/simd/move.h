@@ -20,7 +20,8 @@ struct Move {
   bool streaming = false;  ///< May write past the caches; call `finish_streaming` afterwards.
 };
 
-/// Copies 4-byte elements.
+/// Copies 4-byte elements. It beats `memcpy`, whose string instruction some processors run ten
+/// times slower at unlucky distances.
 void move(const Move& block);
 void finish_streaming();
 
