@@ -3,11 +3,13 @@
 import argparse
 import statistics
 import sys
+import timeit
 from collections.abc import Callable
 from pathlib import Path
 from time import perf_counter
 
 import coremltools as ct
+import coremltools.optimize.coreml as optimize
 import numpy as np
 import pippin
 import torch
@@ -19,6 +21,10 @@ from bench.settings import add_common_arguments
 REPOSITORY = "openai-community/gpt2"
 CONTEXT = 1024
 PROMPT = "The orchard was quiet that morning, and"
+QUANTIZERS = {
+    "int8": {"dtype": "int8"},
+    "int4": {"dtype": "int4", "granularity": "per_block", "block_size": 32},
+}
 
 Step = Callable[[list[int], int], int]
 """Takes the new tokens and the count of all so far, and gives the likeliest next one."""
@@ -80,6 +86,32 @@ def decode(step: Step, prompt: list[int], count: int) -> tuple[list[int], list[f
     return tokens, seconds
 
 
+def memory_bandwidth() -> float:
+    """Bytes a second at which PyTorch's threads sum an array far larger than any cache."""
+    array = torch.ones(100_000_000)
+    return array.nbytes / min(timeit.repeat(array.sum, number=1, repeat=10))
+
+
+def compare_weights(path: Path, prompt: list[int], count: int, threads: int) -> None:
+    """Sets the rate at which each form of the weights is read beside the memory's limit."""
+    limit = memory_bandwidth()
+    for name in ("float16", *QUANTIZERS):
+        own = path if name == "float16" else path.with_stem(f"{path.stem}-{name}")
+        if not own.exists():
+            config = optimize.OpLinearQuantizerConfig(**QUANTIZERS[name])
+            source = ct.models.MLModel(str(path), skip_model_load=True)
+            optimize.linear_quantize_weights(source, optimize.OptimizationConfig(config)).save(
+                str(own)
+            )
+        model = pippin.load(own, compute_units="cpu", threads=threads)
+        seconds = statistics.median(decode(pippin_step(model), prompt, count)[1][2:])
+        read = sum(step.weight_bytes for step in model.plan().steps if "product" in step.kernel)
+        print(
+            f"{name:8} {seconds * 1e3:.1f} ms and {read / 1e6:.0f} MB a token: "
+            f"{read / seconds / limit:.0%} of {limit / 1e9:.0f} GB/s"
+        )
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(prog="scripts/benchmark decode", description=__doc__)
     parser.add_argument("--tokens", type=int, default=50)
@@ -105,6 +137,7 @@ def main() -> int:
         )
     same = sum(ours == theirs for ours, theirs in zip(*results, strict=True))
     print(f"{same} of {arguments.tokens} tokens are PyTorch's")
+    compare_weights(path, prompt, arguments.tokens, arguments.threads)
     return 0 if same == arguments.tokens else 1
 
 
