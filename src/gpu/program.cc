@@ -239,11 +239,11 @@ class GpuExecutor final : public plan::Executor {
   void run_batches() {
     const std::vector<Task>& tasks = schedule_.tasks;
     for (size_t first = 0, batch = 0; first < tasks.size();) {
-      size_t end = first;
-      while (end < tasks.size() && !tasks[end].callback) ++end;
-      if (end > first) queue_->replay(batch++, launches_of(first, end));
-      if (end < tasks.size()) call_back(tasks[end]);
-      first = end + 1;
+      size_t last = first;
+      while (last + 1 < tasks.size() && !tasks[last].callback) ++last;
+      queue_->replay(batch++, launches_of(first, last + 1));
+      if (tasks[last].callback) call_back(tasks[last]);
+      first = last + 1;
     }
   }
 

@@ -55,10 +55,11 @@ Task make_task(Generator& generator, const Group& group, const std::map<ValueId,
   }
   const Target& target = generator.target();
   for (const Kernel& kernel : task.kernels) task.seconds += kernel.seconds + target.launch_seconds;
-  if (!task.kernels.empty()) return task;
+  const auto* custom = group.head->as<custom::Custom>();
+  if (custom == nullptr || !custom->code.gpu_body.empty()) return task;
 
   task.callback = std::static_pointer_cast<const custom::Custom>(group.head->op);
-  task.seconds = target.wait_seconds;
+  task.seconds += target.wait_seconds;
   for (const bool output : {false, true}) {
     for (const ValueId value : output ? group.head->outputs : group.head->inputs) {
       (output ? task.outputs : task.inputs).push_back(binding_of(generator, value));

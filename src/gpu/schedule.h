@@ -20,7 +20,7 @@ struct Task {
   std::string summary;        ///< Such as "pad + conv + pointwise".
   Kernels kernels;
 
-  /// Of a custom layer that enqueues its own work, in place of kernels.
+  /// Of a custom layer that enqueues its own work, after the kernels.
   std::shared_ptr<const custom::Custom> callback;
   std::vector<Binding> inputs;
   std::vector<Binding> outputs;

@@ -85,16 +85,17 @@ class Guarded {
 custom::TrialRunner trial_runner(const custom::Custom& op, std::span<const graph::Type> inputs,
                                  const Options& options) {
   Context& context = open_device(options.gpu);
-  const Kernels kernels =
-      make_schedule(graph_of(op, inputs), context.target(), options.precision).tasks.at(0).kernels;
+  const Kernel body = make_schedule(graph_of(op, inputs), context.target(), options.precision)
+                          .tasks.at(0)
+                          .kernels.back();
   Handle compiled;
   try {
-    if (!kernels.empty()) compiled = context.compile(kernels[0].source, kernels[0].name, 0);
+    if (!op.code.gpu_body.empty()) compiled = context.compile(body.source, body.name, 0);
   } catch (const DeviceError& error) {
     fail<DeviceError>("the GPU code of layer '{}' ({}) doesn't compile for {}:\n{}", op.layer.name,
                       op.layer.class_name, context.description().id, error.what());
   }
-  return [op, &context, kernels, compiled](std::span<const Tensor> given, uint32_t fill) {
+  return [op, &context, body, compiled](std::span<const Tensor> given, uint32_t fill) {
     std::vector<Guarded> tensors;
     const std::unique_ptr<Queue> queue = context.make_queue();
     for (const Tensor& input : given) {
@@ -104,8 +105,8 @@ custom::TrialRunner trial_runner(const custom::Custom& op, std::span<const graph
       tensors.emplace_back(context, *queue, type, fill, nullptr);
     }
     if (compiled) {
-      Launch launch{compiled.get(), kernels[0].groups, kernels[0].threads};
-      for (const int id : kernels[0].arrays) launch.buffers.push_back(tensors[id].address());
+      Launch launch{compiled.get(), body.groups, body.threads};
+      for (const int id : body.arrays) launch.buffers.push_back(tensors[id].address());
       queue->launch(launch);
     } else {
       std::vector<ArrayView> views(tensors.size());

@@ -49,7 +49,7 @@ def test_a_layer_without_gpu_code_is_refused_or_pinned(path):
     with pytest.raises(pippin.Error, match="'mine': no GPU code given for Mine"):
         pippin.load(path, custom_layers={"Mine": swish}, **ON_GPU)
     model = pippin.load(path, custom_layers={"Mine": swish}, pins={"mine": "cpu"}, **ON_GPU)
-    assert [step.device for step in model.plan().steps] == ["gpu", "cpu", "gpu"]
+    assert [step.device for step in model.plan().steps if step.layers] == ["gpu", "cpu", "gpu"]
     np.testing.assert_allclose(model.predict({"x": X})["y"], expected(X), atol=4e-6)
 
 
@@ -57,6 +57,17 @@ def test_a_compiler_message_names_the_users_line(path):
     layer = pippin.CustomLayer(swish, gpu_body=GPU_BODY + "output0[index] += undeclared;")
     with pytest.raises(pippin.Error, match=r"(?s)'mine'.*gpu_body[:(]4\b.*undeclared"):
         pippin.load(path, custom_layers={"Mine": layer}, **ON_GPU)
+
+
+def test_what_a_body_leaves_unwritten_is_zero_and_no_earlier_result(path):
+    def below_1000(inputs, outputs, parameters):
+        outputs[0][...] = np.where(inputs[0] < 1000, inputs[0], 0)
+
+    body = "if (input0[index] < 1000.0f) output0[index] = input0[index];"
+    layers = {"Mine": pippin.CustomLayer(below_1000, gpu_body=body)}
+    model = pippin.load(path, custom_layers=layers, **ON_GPU)
+    np.testing.assert_allclose(model.predict({"x": X})["y"], 2 * X - 1, atol=1e-6)
+    assert not model.predict({"x": X + 2000})["y"].any()
 
 
 def test_a_callback_enqueues_between_the_kernels(path):
@@ -136,3 +147,13 @@ def test_pictures_go_in_and_out_as_on_the_cpu(load_model):
     np.testing.assert_array_equal(
         result, (pixels[..., ::-1] * [1.25, 0.5, -1]).round().clip(0, 255)
     )
+
+
+@needs_cuda
+@pytest.mark.parametrize(
+    "folder",
+    ["blazeface", "cifar", "deeplab", "pose-cpm", "squeezenet", "starry-night", "waifu2x"],
+)
+def test_real_image_models_are_sound(shared_models, folder):
+    report = pippin.check(min((shared_models / folder).glob("*.mlmodel")), gpu=GPU)
+    assert report.ok and GPU in report.devices, report

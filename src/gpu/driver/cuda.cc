@@ -67,18 +67,32 @@ class CudaQueue final : public Queue {
  public:
   CudaQueue(void* context, bool overlaps) : context_(context), overlaps_(overlaps) {}
   // Work that was left running uses the arena, which is freed next.
-  ~CudaQueue() override { cu().finish_event.unchecked(left_.get()); }
+  ~CudaQueue() override {
+    if (!running_ || cu().push_context.unchecked(context_) != 0) return;
+    cu().finish_context.unchecked();
+    cu().pop_context.unchecked(&context_);
+  }
 
+  // An event after each run would order the streams, but costs a third of a small prediction. So
+  // events are used only once the caller has changed streams; the stream before may be gone by
+  // then.
   void begin(void* stream) override {
     void* const next = stream != nullptr ? stream : own_.get();
-    if (next != stream_) {
-      const Current current(context_);
-      cu().await_event(next, left_.get(), 0);
+    if (next != stream_ && running_) {
+      if (changes_streams_) in_context(cu().await_event, next, left_.get(), 0);
+      if (!changes_streams_) in_context(cu().finish_context);
+      changes_streams_ = true;
     }
     stream_ = next;
   }
-  void leave() override { in_context(cu().record_event, left_.get(), stream_); }
-  void finish() override { in_context(cu().finish_stream, stream_); }
+  void leave() override {
+    running_ = true;
+    if (changes_streams_) in_context(cu().record_event, left_.get(), stream_);
+  }
+  void finish() override {
+    in_context(cu().finish_stream, stream_);
+    running_ = false;
+  }
   void with_stream(FunctionRef<void(void*)> enqueue) override { in_context(enqueue, stream_); }
 
   void upload(Address target, const void* source, int64_t bytes) override {
@@ -166,6 +180,8 @@ class CudaQueue final : public Queue {
   // A blocking stream: it waits for what the caller has sent to the default stream.
   Handle own_ = make(context_, cu().create_stream, cu().destroy_stream, 0);
   void* stream_ = own_.get();
+  bool running_ = false;
+  bool changes_streams_ = false;
   Handle left_ = make_event(cuda::kEventWithoutTime);
   Handle start_ = make_event(0);
   Handle end_ = make_event(0);

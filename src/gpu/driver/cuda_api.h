@@ -87,6 +87,7 @@ class Driver {
   Function<void**, int> retain_context{library_, "cuDevicePrimaryCtxRetain"};
   Function<void*> push_context{library_, "cuCtxPushCurrent_v2"};
   Function<void**> pop_context{library_, "cuCtxPopCurrent_v2"};
+  Function<> finish_context{library_, "cuCtxSynchronize"};
 
   Function<size_t*, size_t*> memory_info{library_, "cuMemGetInfo_v2"};
   Function<void**, size_t> allocate{library_, "cuMemAlloc_v2"};

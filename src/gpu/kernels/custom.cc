@@ -2,6 +2,7 @@
 
 #include <cctype>
 
+#include "base/fail.h"
 #include "custom/op.h"
 #include "gpu/kernels/rules.h"
 
@@ -32,7 +33,21 @@ Kernels generate_custom(Generator& generator, const Group& group) {
   const Node& node = *group.head;
   const auto& op = *node.as<custom::Custom>();
   const std::string& body = op.code.gpu_body;
-  if (body.empty()) return {};
+  // The outputs begin as zeros, so that nothing of an earlier prediction can show.
+  Kernels kernels;
+  for (const ValueId output : node.outputs) {
+    const Array array = generator.arrays()[output];
+    const int64_t lanes = lanes_for(array.size, 4);
+    if (array.size == 0) continue;
+    kernels.push_back(for_each_item(
+        generator, "clear", array.size / lanes, 0, [&](Access& access, const Index& item) {
+          std::vector<Index> offsets(lanes);
+          for (int64_t lane = 0; lane < lanes; ++lane) offsets[lane] = item * lanes + lane;
+          access.code.store(array, offsets, Lanes(lanes, literal(0, array.element == DType::int32)),
+                            std::vector<Condition>(lanes));
+        }));
+  }
+  if (body.empty()) return kernels;
 
   const auto write = [&](Access& access, const Index& item) {
     std::vector<std::string> parameters{"const long index"};
@@ -66,8 +81,10 @@ Kernels generate_custom(Generator& generator, const Group& group) {
                     fmt::join(parameters, ", "), constants, body));
     access.code.line("custom_layer({});", fmt::join(arguments, ", "));
   };
-  return {for_each_item(generator, "custom", generator.graph().shape(node.outputs[0]).elements(), 0,
-                        write)};
+  const int64_t count = generator.graph().shape(node.outputs[0]).elements();
+  require<UnsupportedError>(count > 0, "its first output, over which its GPU body runs, is empty");
+  kernels.push_back(for_each_item(generator, "custom", count, 0, write));
+  return kernels;
 }
 
 }  // namespace pippin::gpu

@@ -74,7 +74,7 @@ Kernels generate_suppress(Generator& generator, const Group& group);
 
 // custom.cc
 
-/// None for a layer that enqueues its own work.
+/// They clear the outputs, and the last runs the layer's body if it has one.
 Kernels generate_custom(Generator& generator, const Group& group);
 
 }  // namespace pippin::gpu
