@@ -127,7 +127,9 @@ class CpuExecutor final : public Executor {
     for (const std::span<const ArrayView> views : {inputs, outputs}) {
       for (const ArrayView& view : views) {
         if (view.device != Device::cpu)
-          fail<InputError>("an array is on the GPU, but its layer runs on the CPU");
+          fail<InputError>(
+              "an array is in GPU memory, but its layer runs on the CPU: load the model with "
+              "compute_units \"gpu\"");
       }
     }
     for (const int job : direct_exports_) {
