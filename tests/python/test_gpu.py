@@ -10,7 +10,7 @@ import numpy as np
 import pippin
 import pytest
 from PIL import Image
-from plain_networks import around_custom
+from plain_networks import around_custom, picture_identity
 
 from examples.swish.swish import GPU_BODY, LEVELS, swish
 
@@ -121,32 +121,23 @@ def test_tensors_stay_on_the_gpu(path, dtype):
     for reverse in (False, True, False):
         x = torch.randn(SHAPE[::-1] if reverse else SHAPE, dtype=getattr(torch, dtype)).cuda()
         x = x.permute(3, 2, 1, 0) if reverse else x
-        y = torch.empty_like(x)
+        y = torch.empty_like(x, dtype=torch.float32)
         result = model.predict({"x": x}, {"y": y}, stream=stream.cuda_stream if reverse else 0)
         stream.synchronize()
         assert result["y"] is y
-        tolerance = 1e-2 if dtype == "float16" else 4e-6
-        np.testing.assert_allclose(y.cpu().numpy(), expected(x.cpu().numpy()), atol=tolerance)
+
+        np.testing.assert_allclose(y.cpu().numpy(), expected(x.cpu().numpy()), atol=4e-6)
 
 
-def test_pictures_go_in_and_out_as_on_the_cpu(load_model):
-    import coremltools as ct
-    from coremltools.converters.mil import Builder as mb
-
-    @mb.program(input_specs=[mb.TensorSpec((1, 3, 9, 11))], opset_version=ct.target.iOS16)
-    def brighten(x):
-        return mb.mul(x=x, y=np.float32([1.25, 0.5, -1]).reshape(3, 1, 1), name="y")
-
-    convert = {
-        "inputs": [ct.ImageType("x", (1, 3, 9, 11), color_layout=ct.colorlayout.BGR)],
-        "outputs": [ct.ImageType("y")],
-        "minimum_deployment_target": ct.target.iOS16,
-    }
-    pixels = np.random.default_rng(2).integers(0, 256, (9, 11, 3), dtype=np.uint8)
-    result = load_model(brighten, convert, **ON_GPU).predict({"x": Image.fromarray(pixels)})["y"]
-    np.testing.assert_array_equal(
-        result, (pixels[..., ::-1] * [1.25, 0.5, -1]).round().clip(0, 255)
-    )
+@pytest.mark.parametrize("color", ["RGB", "BGR", "L"])
+def test_pictures_are_rounded_and_clipped(load_model, color):
+    builder = picture_identity(11, 9, color)
+    builder.nn_spec.layers[0].activation.linear.alpha = 1.25
+    builder.nn_spec.layers[0].activation.linear.beta = -20
+    pixels = np.random.default_rng(2).integers(0, 256, (9, 11, len(color)), np.uint8).squeeze()
+    result = load_model(builder, **ON_GPU).predict({"x": Image.fromarray(pixels)})["y"]
+    actual = result.convert("L" if color == "L" else "RGB")
+    np.testing.assert_array_equal(actual, (pixels * 1.25 - 20).round().clip(0, 255))
 
 
 @needs_cuda

@@ -155,7 +155,13 @@ class OpenClContext final : public Context {
   }
 
   int64_t free_bytes() override { return description_.memory_bytes; }
-  Handle allocate(int64_t bytes) override { return make_buffer(CL_MEM_READ_WRITE, bytes); }
+  Handle allocate(int64_t bytes) override {
+    // Some drivers accept any size, and fail only when the buffer is first used.
+    require<MemoryError>(bytes <= description_.memory_bytes,
+                         "the GPU is out of memory: it has {} bytes, not {}",
+                         description_.memory_bytes, bytes);
+    return make_buffer(CL_MEM_READ_WRITE, bytes);
+  }
 
   Handle allocate_pinned(int64_t bytes) override {
     const auto buffer = make_buffer(CL_MEM_ALLOC_HOST_PTR, bytes);

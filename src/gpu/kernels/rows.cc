@@ -21,6 +21,10 @@ Teams::Teams(const Target& target, int64_t row_count, int64_t row_length, bool c
   const int64_t most =
       along ? (steps <= 256 ? 32 : threads) : threads / std::min<int64_t>(power(slots), 8);
   members = std::min(power(ceil_div(steps, along ? 1 : 2)), most);
+  // Once the device is full, more threads only add merges.
+  while (along && members > 4 && steps <= 4 * members &&
+         slots * members > int64_t{512} * target.units)
+    members /= 2;
   teams = threads / members;
   groups = ceil_div(slots, teams);
 }
