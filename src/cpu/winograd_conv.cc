@@ -81,11 +81,12 @@ class WinogradConv final : public ConvKernel {
     set_packed(panels_.bytes(), hash_of(cells.output, panels_.width(), filter_tap(0, 0, 0, 0),
                                         filter_tap(1, 0, 0, 0)));
 
-    // The transformed tiles stay in cache if they can. Fewer than 12 would wait for the weights.
+    // The transformed tiles stay in cache if they can, but with too few at a time the
+    // multiplications would wait for the weights, and the sooner the wider the vectors are.
     const int64_t tile_bytes = cells.positions() * (row_floats_ + panels_.width()) * kFloatBytes;
-    const int64_t fitting = private_cache_bytes() * 3 / 4 / tile_bytes / 12 * 12;
-    block_tiles_ = std::clamp<int64_t>(
-        fitting, fitting == 0 && site.economy == Economy::none ? kMaxTiles : 12, kMaxTiles);
+    const int64_t fitting = private_cache_bytes() * 3 / 4 / tile_bytes;
+    const bool half_fit = fitting >= kMaxTiles / 2 || site.economy != Economy::none;
+    block_tiles_ = lanes_ <= 8 && fitting < kMaxTiles && half_fit ? kMaxTiles / 2 : kMaxTiles;
   }
 
   void pack(std::span<const ArrayView> inputs, std::byte* packed) const override {
