@@ -1,5 +1,8 @@
 """`pytest --pippin` makes coremltools predict with pippin for a whole suite."""
 
+# Every pytest run imports this file, so it must also load in old versions.
+from __future__ import annotations
+
 from collections.abc import Generator
 from pathlib import Path
 
@@ -40,13 +43,11 @@ class _Suite:
     def pytest_collect_file(self, file_path: Path) -> None:
         platform_checks.include(file_path)
 
-    @pytest.hookimpl(wrapper=True)
+    @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
         before = coremltools.prediction_count()
-        try:
-            yield
-        finally:
-            item.user_properties.append((_PROPERTY, coremltools.prediction_count() - before))
+        yield
+        item.user_properties.append((_PROPERTY, coremltools.prediction_count() - before))
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         count = dict(report.user_properties).get(_PROPERTY)

@@ -50,43 +50,50 @@ OutputPool::OutputPool(size_t capacity) : shelf_(std::make_shared<Shelf>()) {
   shelf_->buffers.reserve(std::max<size_t>(capacity, 1));
 }
 
+// As the deleter of a result's memory, it also tells that memory from the caller's own.
+struct OutputPool::GiveBack {
+  std::weak_ptr<Shelf> shelf;
+
+  void operator()(Buffer* dropped) const {
+    const std::unique_ptr<Buffer> buffer(dropped);
+    if (const auto held = shelf.lock()) held->put(std::move(*buffer));
+  }
+};
+
 Array OutputPool::allocate(DType dtype, const Shape& shape) const {
   const int64_t bytes = dense_bytes(dtype, shape);
-  if (bytes < kSmallestKept) return Array::empty(dtype, shape);
-  const auto give_back = [weak = std::weak_ptr(shelf_)](Buffer* dropped) {
-    const std::unique_ptr<Buffer> buffer(dropped);
-    if (const auto shelf = weak.lock()) shelf->put(std::move(*buffer));
-  };
-  const std::shared_ptr<Buffer> buffer(new Buffer(shelf_->take(bytes)), give_back);
-  Array array = Array::wrap(buffer->data(), dtype, shape);
-  array.owner = buffer;
-  return array;
+  const bool kept = bytes >= kSmallestKept;
+  const std::shared_ptr<Buffer> buffer(new Buffer(kept ? shelf_->take(bytes) : Buffer(bytes)),
+                                       GiveBack{kept ? shelf_ : nullptr});
+  return {{buffer->data(), dtype, shape, dense_strides(shape)}, buffer};
 }
 
 ArrayView OutputPool::prepare(const Target& target, const Shape& shape) const {
   const FeatureDescription& output = *target.description;
   Feature& feature = *target.feature;
+  // An earlier result makes way when the shape changes, as a detector's does from call to call.
+  const auto may_replace = [&](const auto* held) {
+    return !target.is_callers || (held != nullptr && std::get_deleter<GiveBack>(held->owner));
+  };
   if (output.kind == FeatureKind::array) {
     const auto* held = std::get_if<Array>(&feature);
-    if (target.is_callers) {
-      check_buffer(output, feature, shape);
-    } else if (held == nullptr || !held->owner || held->shape != shape) {
+    if ((held == nullptr || !held->owner || held->shape != shape) && may_replace(held)) {
       feature = allocate(output.dtype, shape);
     }
+    check_buffer(output, feature, shape);
     return std::get<Array>(feature);
   }
   if (output.kind == FeatureKind::image && shape.rank() == 4) {
     const Shape size{shape[2], shape[3]};
     const auto* held = std::get_if<Image>(&feature);
-    if (target.is_callers) {
-      check_buffer(output, feature, size);
-    } else if (held == nullptr || Shape{held->height, held->width} != size) {
+    if ((held == nullptr || Shape{held->height, held->width} != size) && may_replace(held)) {
       const PixelFormat format = format_for(output.color);
       const Array bytes = allocate(DType::uint8, {size[0], size[1], layout_of(format).bytes});
       Image image = Image::wrap(bytes.data, format, size[1], size[0]);
       image.owner = bytes.owner;
       feature = std::move(image);
     }
+    check_buffer(output, feature, size);
     const Image& image = std::get<Image>(feature);
     make_opaque(image);
     return planes_of(image, output.color);

@@ -11,7 +11,7 @@ namespace pippin::runtime {
 struct Target {
   const FeatureDescription* description = nullptr;
   Feature* feature = nullptr;
-  bool is_callers = false;  ///< It holds the caller's buffer, which is never replaced.
+  bool is_callers = false;  ///< The caller gave what it holds.
 };
 
 /// Gives results their memory. A large buffer that the caller has dropped is used again, since
@@ -27,6 +27,7 @@ class OutputPool {
 
  private:
   struct Shelf;
+  struct GiveBack;
 
   Array allocate(DType dtype, const Shape& shape) const;
 

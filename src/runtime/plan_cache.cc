@@ -15,6 +15,9 @@ constexpr size_t kMaxSegmentsPerStage = 2048;
 // What an owner may keep for a stage's other shapes, however large the budget.
 constexpr int64_t kMaxIdleBytes = int64_t{128} << 20;
 
+// A plan that needs more keeps every core busy by itself.
+constexpr int64_t kLargestSpread = int64_t{32} << 20;
+
 constexpr std::chrono::milliseconds kProgressInterval{50};
 
 }  // namespace
@@ -73,7 +76,9 @@ void PlanCache::release(const void* owner) {
 bool PlanCache::has_room_for(int workspaces) {
   const Lock lock(mutex_);
   return std::ranges::all_of(networks_, [&](const Compiled& network) {
-    return reserved_ + weight_bytes_ + workspaces * network->workspace_bytes() <= budget_;
+    const int64_t bytes = workspaces * network->workspace_bytes();
+    return network->workspace_bytes() <= kLargestSpread &&
+           reserved_ + weight_bytes_ + bytes <= budget_;
   });
 }
 

@@ -57,7 +57,7 @@ class PlanCache {
   /// Frees the workspaces of an owner that is going away.
   void release(const void* owner);
 
-  /// Whether the budget holds the largest plan's workspace this many times.
+  /// Whether each plan's workspace is small, and the budget holds this many of it.
   bool has_room_for(int workspaces);
 
  private:

@@ -81,6 +81,16 @@ TEST(Allocation, NoneWhenShapesAlternate) {
   EXPECT_EQ(allocations_in(predict_both), 0);
 }
 
+TEST(Allocation, AResultMakesWayForAnotherShapeButTheCallersBufferDoesNot) {
+  Session session = load(ReluFile().path).session();
+  Features outputs;
+  session.predict({{"x", filled({2}, 1)}}, outputs);
+  session.predict({{"x", filled({3}, 2)}}, outputs);
+  EXPECT_THAT(values_of(outputs.at("y")), testing::ElementsAre(2, 2, 2));
+  outputs["y"] = filled({2}, 0);
+  EXPECT_THROW(session.predict({{"x", filled({3}, 2)}}, outputs), InputError);
+}
+
 TEST(Allocation, ADroppedResultIsUsedAgainAndAKeptOneIsNot) {
   const Model model = load(ReluFile().path);
   const auto predict = [&](float value) {
