@@ -13,6 +13,7 @@ import coremltools.test.utils
 import housing
 import numpy as np
 import pytest
+from libsvm import svm, svmutil
 from run import read_results
 
 JOB = json.loads(os.environ["PIPPIN_APPLE_JOB"])
@@ -41,6 +42,8 @@ def pytest_sessionstart():
     np.random.seed(0)
     random.seed(0)
     coremltools.test.utils.load_boston = housing.load_boston
+    # The tests import LIBSVM's helpers from where its old releases had them.
+    sys.modules.update(svm=svm, svmutil=svmutil)
 
 
 @pytest.hookimpl(trylast=True)

@@ -50,6 +50,16 @@ def test_rank5_layers_keep_steps_apart(load_model):
         assert_close(load_model(builder).predict({"x": x})["y"], joined.transpose(0, 1, 4, 2, 3))
 
 
+def test_network_for_a_fixed_number_of_steps(load_model):
+    builder = network({"x": (2,)}, rank5=True)
+    builder.add_permute("permute", (3, 1, 2, 0), "x", "row")
+    builder.add_inner_product("dense", noise(4, 6), None, 6, 4, False, "row", "y")
+    model, x = load_model(builder), noise(3, 1, 2)
+    assert_close(model.predict({"x": x})["y"], noise(4, 6) @ x.T.ravel())
+    with pytest.raises(pippin.Error, match="dense"):
+        model.predict({"x": x[:2]})
+
+
 @pytest.mark.parametrize("feature_name", ["x", ""])
 @pytest.mark.parametrize("alpha", [None, 0, 255])
 def test_scaler_follows_the_colour_order(load_model, feature_name, alpha):

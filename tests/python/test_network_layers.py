@@ -5,6 +5,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from networks import assert_close, network_for, noise
+from PIL import Image
 
 X = noise(2, 4, 9, 11)
 T = torch.from_numpy
@@ -239,6 +240,23 @@ def test_inner_product_takes_any_rank(run, shape, result):
     sizes = {"input_channels": 12, "output_channels": 5}
     y = run("inner_product", x, W=weights, b=noise(5), has_bias=True, **sizes)
     assert_close(y, (x.reshape(-1, 12) @ weights.T + noise(5)).reshape(result))
+
+
+def test_uneven_split(load_model):
+    builder = network_for({"x": X}, ["a", "b", "c"])
+    builder.add_split_nd("split", "x", ["a", "b", "c"], axis=-1, num_splits=3)
+    result = load_model(builder).predict({"x": X})
+    for name, part in zip("abc", np.array_split(X, 3, -1), strict=True):
+        assert_close(result[name], part)
+
+
+def test_array_network_that_was_given_a_picture_keeps_its_rank(load_model):
+    builder = network_for({"x": X[0, :3]})
+    builder.add_transpose("turn", [1, 2, 0], "x", "y")
+    builder.set_pre_processing_parameters(["x"])
+    builder.spec.description.output[0].type.multiArrayType.shape.extend([9, 11, 3])
+    pixels = (noise(9, 11, 3) * 30 + 128).astype(np.uint8)
+    assert_close(load_model(builder).predict({"x": Image.fromarray(pixels)})["y"], pixels)
 
 
 def test_embedding_takes_columns(run):

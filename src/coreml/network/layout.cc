@@ -64,7 +64,14 @@ Outputs permute(const Layer& l) {
   return ops::transpose(l.b, l.raw(), order);
 }
 
-Outputs transpose(const Layer& l) { return ops::transpose(l.b, l.raw(), l.params.integers(1)); }
+Outputs transpose(const Layer& l) {
+  // An input that was turned into a picture has gained leading axes of size 1.
+  const Ints order = l.params.integers(1);
+  Ints gained(std::max<int64_t>(l.rank() - std::ssize(order), 0));
+  std::iota(gained.begin(), gained.end(), 0);
+  const ValueId y = ops::transpose(l.b, ops::squeeze(l.b, l.raw(), gained), order);
+  return ops::expand_dims(l.b, y, gained);
+}
 
 Outputs reverse(const Layer& l) {
   const Ints flags = l.params.integers(1);

@@ -7,6 +7,13 @@
 namespace pippin::coreml::network {
 namespace {
 
+/// Whether it is a `permute` or a `reshape` that trades the axis of steps for others.
+bool moves_steps(const Statement& layer) {
+  if (layer.field != 300 && layer.field != 310) return false;
+  const Ints values = layer.params.integers(1);
+  return values.size() == 4 && (layer.field == 300 || values[0] != 0);
+}
+
 /// Maps a network's features to its tensors and back.
 class Network {
  public:
@@ -28,6 +35,23 @@ class Network {
             .labels = labels_,
             .score_port = labels_ != nullptr ? std::string(kScorePort) : "",
             .takes_leading_axes = rank5_arrays_};
+  }
+
+  /// Whether it may run only with some number of steps, which no model declares.
+  bool needs_steps() const {
+    if (!rank5_arrays_ || stage_.inputs.empty() || std::ranges::none_of(block_, moves_steps))
+      return false;
+    graph::Specialization one_step;
+    for (const FeatureDescription& input : stage_.inputs) {
+      if (input.kind != FeatureKind::array || !input.shape) return false;
+      one_step.shapes.push_back(*input.shape);
+    }
+    try {
+      lower(one_step);
+      return false;
+    } catch (const ModelError& error) {
+      return dynamic_cast<const UnsupportedError*>(&error) == nullptr;
+    }
   }
 
  private:
@@ -129,6 +153,17 @@ class Network {
     return {shape[2], shape[3], shape[4]};
   }
 
+  /// Axes of size 1 come and go as the output declares.
+  static Shape exact_shape(const FeatureDescription& output, const Shape& shape) {
+    if (!output.shape || !output.ranges.empty() || !output.shapes.empty()) return shape;
+    const auto long_axes = [](const Shape& sizes) {
+      Ints result(sizes.begin(), sizes.end());
+      std::erase(result, 1);
+      return result;
+    };
+    return long_axes(*output.shape) == long_axes(shape) ? *output.shape : shape;
+  }
+
   /// After a guess a tensor may be missing or misshapen; that part of the graph never runs.
   static ValueId placeholder(graph::Builder& b, const Shape& shape) {
     return ops::filled(b, {DType::float32, shape}, 0);
@@ -142,7 +177,8 @@ class Network {
     const auto shape = lowering.shape_of(output.name);
     if (!shape && b.has_guessed()) return placeholder(b, {1});
     require(shape.has_value(), "no layer makes the output '{}'", output.name);
-    return lowering.value_as(output.name, rank5_arrays_ ? array_shape(output, *shape) : *shape);
+    return lowering.value_as(
+        output.name, rank5_arrays_ ? array_shape(output, *shape) : exact_shape(output, *shape));
   }
 
   static ValueId picture_output(graph::Builder& b, Lowering& lowering,
@@ -188,6 +224,8 @@ void read(const Message& network, const Source& source, const Options& options, 
   const auto self =
       std::make_shared<const Network>(network, read_block(network, layers), source, options, stage);
   stage.body = self->body(self);
+  // With no shape to plan for, the first prediction tells it.
+  if (self->needs_steps()) stage.inputs.front().shape.reset();
 }
 
 }  // namespace pippin::coreml::network

@@ -16,9 +16,11 @@ Outputs stack(const Layer& l) { return ops::stack(l.b, l.alike(), l.params.integ
 Outputs split_evenly(const Layer& l, int64_t axis) {
   const int64_t length = l.shape()[ops::axis_of(axis, l.rank())];
   const auto parts = static_cast<int64_t>(l.output_count);
-  require(parts > 0 && length % parts == 0, "it can't split a size of {} into {} equal parts",
-          length, parts);
-  return ops::split(l.b, l.raw(), axis, Ints(parts, length / parts));
+  require(parts > 0 && parts <= length, "it can't split a size of {} into {} parts", length, parts);
+  Ints sizes(parts, length / parts);
+  // What is left over goes to the first parts.
+  std::fill_n(sizes.begin(), length % parts, length / parts + 1);
+  return ops::split(l.b, l.raw(), axis, sizes);
 }
 
 Outputs split(const Layer& l) { return split_evenly(l, -3); }
