@@ -33,6 +33,14 @@ void apply(Link link, std::span<double> scores) {
   }
 }
 
+/// Sums that are equal but for rounding are a tie.
+int64_t first_best(std::span<const double> scores) {
+  const auto best = std::ranges::max_element(scores);
+  const double least = *best - std::abs(*best) * 1e-14;
+  return std::find_if(scores.begin(), best, [&](double score) { return score >= least; }) -
+         scores.begin();
+}
+
 bool takes(const Scorer& scorer, int64_t features) {
   return features == scorer.least_features ||
          (features > scorer.least_features && scorer.takes_more_features);
@@ -121,10 +129,8 @@ Procedure classifier(Scorer scorer, std::shared_ptr<const Sequence> labels,
                               outputs[i] = scores.column(declared[i]);
                             } else {
                               Integers best(rows);
-                              for (int64_t row = 0; row < rows; ++row) {
-                                const auto values = scores[row];
-                                best[row] = std::ranges::max_element(values) - values.begin();
-                              }
+                              for (int64_t row = 0; row < rows; ++row)
+                                best[row] = first_best(scores[row]);
                               outputs[i] = column_of_items(*labels, best);
                             }
                           }

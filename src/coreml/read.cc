@@ -81,6 +81,14 @@ class Reader {
   graph::Definition read(const Source& source) && {
     ModelDescription description = add_source(source, {});
     description.layers = std::move(layers_);
+    // What the first stage takes is what the caller must give, whatever the model declares.
+    for (FeatureDescription& input : description.inputs) {
+      if (input.kind != FeatureKind::dictionary || stages_.empty()) continue;
+      const auto& taken = stages_.front().inputs;
+      if (const auto index = classic::find_feature(taken, input.name)) {
+        input.string_keys = taken[*index].string_keys;
+      }
+    }
     graph::Definition definition{std::move(description), std::move(stages_)};
     definition.detach = [folders = std::move(folders_)] {
       int64_t bytes = 0;
@@ -161,6 +169,7 @@ class Reader {
   void set_body(const ModelKind& kind, const Message& body, graph::Stage& stage) const {
     if (kind.family == Family::classic) {
       if (kind.read == read_suppression) declare_thresholds(body, stage);
+      if (kind.read == read_dictionary_vectorizer) declare_keys(body, stage);
       stage.body = kind.read(body, stage);
     } else if (kind.family == Family::custom) {
       stage.body = read_custom_model(body, stage, options_);

@@ -34,6 +34,7 @@ TRANSFORMS = [
     ("oneHotEncoder", {"int64Categories": {"vector": [9, 4]}}, int, {int: float}, 4, {1: 1}),
     ("dictVectorizer", {"stringToIndex": WORDS}, {str: float}, (3,), {"c": 8, "z": 1}, [0, 8, 0]),
     ("dictVectorizer", {"stringToIndex": WORDS}, {str: float}, {int: float}, {"b": 8}, {2: 8}),
+    ("dictVectorizer", {"int64ToIndex": {"vector": [7, 5]}}, {str: float}, (2,), {5: 8}, [0, 8]),
     ("categoricalMapping", TO_NUMBERS, str, int, "b", 2),
     ("categoricalMapping", dict(TO_NUMBERS, int64Value=0), [str], [int], ["b", "z"], [2, 0]),
     ("categoricalMapping", {"int64ToStringMap": {"map": {2**60: "x"}}}, int, str, 2**60, "x"),

@@ -211,6 +211,13 @@ def test_tree_transforms(load_model, transform, scores, expected):
     assert result["y"] == np.argmax(expected)
 
 
+def test_tie_that_rounding_breaks_goes_to_the_first_label(load_model):
+    nodes = [leaf(0, 0, {0: 0.3, 1: 0.1}), leaf(1, 0, {1: 0.2})]
+    trees = ensemble(nodes, [0, 0], stringClassLabels={"vector": ["a", "b"]})
+    model = load_model(spec({"x": float}, {"y": str}, treeEnsembleClassifier=trees))
+    assert model.predict({"x": 0}) == {"y": "a"}
+
+
 def stump(tree, low, high, **options):
     split = branch(tree, 0, "LessThan", 0, 0.5, (1, 2), **options)
     return [split, leaf(tree, 1, {0: low}), leaf(tree, 2, {0: high})]

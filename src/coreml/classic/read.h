@@ -20,4 +20,7 @@ ClassicReader read_identity, read_confidence_filter;
 /// Real files name a suppression model's threshold inputs, but declare them only on its pipeline.
 void declare_thresholds(const Message& suppression, graph::Stage& stage);
 
+/// coremltools declares string keys for a dictionary vectorizer of integers too.
+void declare_keys(const Message& vectorizer, graph::Stage& stage);
+
 }  // namespace pippin::coreml

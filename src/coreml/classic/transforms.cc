@@ -60,6 +60,10 @@ Procedure read_one_hot_encoder(const Message& model, const Stage& stage) {
   return one_hot_encoder(Vocabulary(read_labels(model, 1, 2)), !model.flag(11), stage);
 }
 
+void declare_keys(const Message& vectorizer, Stage& stage) {
+  for (FeatureDescription& input : stage.inputs) input.string_keys = vectorizer.has(1);
+}
+
 Procedure read_dictionary_vectorizer(const Message& model, const Stage& stage) {
   return dictionary_vectorizer(Vocabulary(read_labels(model, 1, 2)), stage);
 }
