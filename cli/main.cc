@@ -51,8 +51,12 @@ class Flags {
   CLI::App& add_model_command(Text name, Text summary, Command command) {
     CLI::App& flags = add_command(name, summary, command);
     Options& options = arguments_.options;
-    const auto add = [&](Text flag, Text type, Text help, const std::function<void(Text)>& apply) {
-      return flags
+    using Apply = const std::function<void(Text)>&;
+    const auto add = [&](Text flag, Text type, Text help, Apply apply) {
+      flags.add_option_function(flag, apply, help)->type_name(type)->group("Loading");
+    };
+    const auto add_each = [&](Text flag, Text type, Text help, Apply apply) {
+      flags
           .add_option_function<std::vector<std::string>>(
               flag, [apply](const auto& texts) { std::ranges::for_each(texts, apply); }, help)
           ->type_name(type)
@@ -70,19 +74,19 @@ class Flags {
         [&](Text text) { options.memory_budget = parse_memory_budget(text); });
     flags.add_option("--threads", options.threads, "Default: the usable cores")->group("Loading");
     add("--gpu", "ID", "One that `pippin devices` lists", [&](Text text) { options.gpu = text; });
-    add("--pin", "LAYER=cpu|gpu", "Place a layer, or a kind of layer", [&](Text text) {
+    add_each("--pin", "LAYER=cpu|gpu", "Place a layer, or a kind of layer", [&](Text text) {
       const auto [layer, device] = split_pair(text, "--pin", true);
       options.pins[layer] = parse_compute_units(device);
     });
     add("--function", "NAME", "Of a multifunction model",
         [&](Text text) { options.function_name = text; });
-    add("--plugin", "LIBRARY.so", "Custom layers",
-        [&](Text path) { add_layers(load_plugin(path)); });
-    add("--expression", "CLASS=FORMULA", "A custom layer, as in 'Swish=x*sigmoid(beta*x)'",
-        [&](Text text) {
-          const auto [class_name, formula] = split_pair(text, "--expression", false);
-          add_layers({{class_name, {.expression = formula}}});
-        });
+    add_each("--plugin", "LIBRARY.so", "Custom layers",
+             [&](Text path) { add_layers(load_plugin(path)); });
+    add_each("--expression", "CLASS=FORMULA", "A custom layer, as in 'Swish=x*sigmoid(beta*x)'",
+             [&](Text text) {
+               const auto [class_name, formula] = split_pair(text, "--expression", false);
+               add_layers({{class_name, {.expression = formula}}});
+             });
     return flags;
   }
 
