@@ -110,7 +110,9 @@ def test_an_expression_fuses_with_its_neighbours(load_model):
     model = load_model(
         around_custom(SHAPE, beta=2.0), custom_layers={"Mine": LEVELS["an expression"]}
     )
-    assert [step.layers for step in model.plan().steps if step.layers] == [["before", "mine", "after"]]
+    assert [step.layers for step in model.plan().steps if step.layers] == [
+        ["before", "mine", "after"]
+    ]
 
 
 @pytest.mark.parametrize(
