@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .description import FeatureDescription
+from .errors import InputError
 
 
 def is_data_frame(value: object) -> bool:
@@ -28,6 +29,9 @@ def _column(values: Any, feature: FeatureDescription) -> Any:
 
 
 def input_columns(table: Any, inputs: Iterable[FeatureDescription]) -> dict[str, Any]:
+    if not hasattr(table, "keys"):
+        given = type(table).__name__
+        raise InputError(f"expected a DataFrame or a dictionary of columns, got {given}")
     # A model's "0" is a DataFrame's 0.
     keys = {str(key): key for key in table}
     columns = {}

@@ -54,6 +54,7 @@ def test_no_rows_give_no_rows(model, frame):
 @pytest.mark.parametrize(
     ("table", "message"),
     [
+        ([{"a": 1.0, "b": 1}], "dictionary of columns, got list"),
         ({"a": [1.0]}, "input 'b' is missing"),
         ({"a": [1.0, 2.0], "b": [1]}, "'b' has 1 rows, but 'a' has 2"),
         ({"a": [1.0, None], "b": [1, 2]}, "row 1: input 'a': expected double, got None"),

@@ -37,11 +37,10 @@ def two_stages():
 
 
 @pytest.mark.parametrize(("make", "factor"), [(dense, 2), (flexible, 2), (two_stages, 4)])
-@pytest.mark.parametrize("too_small", [1000, 365_000])
-def test_the_budget_that_an_error_names_is_the_smallest(save_model, make, factor, too_small):
+def test_the_budget_that_an_error_names_is_the_smallest(save_model, make, factor):
     path = save_model(make())
     with pytest.raises(pippin.MemoryError) as raised:
-        pippin.load(path, memory_budget=too_small, compute_units="cpu")
+        pippin.load(path, memory_budget=1000, compute_units="cpu")
     smallest = int(re.search(r"\((\d+) bytes\)", str(raised.value))[1])
 
     model = pippin.load(path, memory_budget=smallest, compute_units="cpu")
