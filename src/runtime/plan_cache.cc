@@ -3,6 +3,7 @@
 #include <chrono>
 #include <utility>
 
+#include "base/fail.h"
 #include "plan/budget_error.h"
 
 namespace pippin::runtime {
@@ -83,6 +84,9 @@ bool PlanCache::has_room_for(int workspaces) {
 }
 
 PlanCache::Compiled PlanCache::find_or_compile(const Request& request, Lock& lock) {
+  require<DeviceError>(!lost_gpu_,
+                       "the model runs on a GPU, which can't be used after fork; start processes "
+                       "with 'spawn', or load the model with compute units 'cpu'");
   const auto of_stage = [&](const Compiled& network) { return network->stage == &request.stage; };
   for (;;) {
     const auto found = std::ranges::find_if(networks_, [&](const Compiled& network) {
@@ -209,6 +213,13 @@ void PlanCache::wait(const Request& request, Lock& lock) {
 void PlanCache::forget_other_threads() {
   new (&changed_) std::condition_variable;
   waiting_ = 0;
+  // Even freeing GPU memory would call a driver whose threads are gone.
+  if (std::ranges::any_of(
+          networks_, [](const Compiled& held) { return !held->program->plan().gpu.empty(); })) {
+    lost_gpu_ = true;
+    std::ignore = new auto(std::pair(std::move(slots_), std::move(networks_)));
+    std::ignore = weights_.release();
+  }
   slots_.remove_if([](Slot& slot) {
     if (slot.busy) std::ignore = slot.workspace.release();
     return slot.busy;

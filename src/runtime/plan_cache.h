@@ -91,6 +91,7 @@ class PlanCache {
   std::list<Compiled> networks_;  ///< The latest used first.
   std::list<Slot> slots_;
   uint64_t clock_ = 0;
+  bool lost_gpu_ = false;  ///< This is a forked child of a process whose plans use a GPU.
   ForkSafeMutex mutex_{[this] { forget_other_threads(); }};
 };
 

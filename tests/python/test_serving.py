@@ -148,6 +148,24 @@ def test_a_fork_amid_predictions_can_predict(load_model):
         thread.join()
 
 
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_gpu_model_refuses_after_a_fork(load_model):
+    gpu = os.environ.get("PIPPIN_GPU", "opencl:0")
+    models = [load_model(small_models.scaling((512, 512)), compute_units="gpu", gpu=gpu)]
+    models[0].predict({"x": full(1)})
+
+    def predict_and_drop():
+        with pytest.raises(pippin.DeviceError, match="after fork"):
+            models[0].predict({"x": full(1)})
+        models.clear()
+
+    child = multiprocessing.get_context("fork").Process(target=predict_and_drop, daemon=True)
+    child.start()
+    child.join(60)
+    assert child.exitcode == 0
+    assert_array_equal(models[0].predict({"x": full(3)})["y"], 6)
+
+
 def test_memory_stays_flat(load_model):
     model = load_model(small_models.picture_scaling("RGB", 224, 224))
 
