@@ -128,6 +128,9 @@ class Diagnosis {
     const Tensor& output = poisoned_.outputs[i];
     const auto first = bits_of(output);
     const auto second = bits_of(littered_.outputs[i]);
+    // Code that adds to its output keeps the NaN too, and where it adds little, also the number.
+    const auto added_to = [&](int64_t at) { return first[at] == kPoison && second[at] != kLitter; };
+    if (spots_where(output, added_to)) return std::nullopt;
     return report(
         {Fault::unwritten, fmt::format("leaves output {} unwritten", i),
          device_ == "cpu" ? "A loop covers only a part of it, or the result goes to a new array: "
