@@ -21,7 +21,7 @@ from bench.settings import add_common_arguments
 REPOSITORY = "openai-community/gpt2"
 CONTEXT = 1024
 PROMPT = "The orchard was quiet that morning, and"
-QUANTIZERS = {
+QUANTIZERS: dict[str, dict[str, object]] = {
     "int8": {"dtype": "int8"},
     "int4": {"dtype": "int4", "granularity": "per_block", "block_size": 32},
 }

@@ -74,7 +74,8 @@ def prepare(name: str, folder: Path) -> Callable[[bool], str]:
     torch.set_grad_enabled(False)
     torch.backends.cudnn.allow_tf32 = False
     inputs = {key: torch.from_numpy(x).half().cuda() for key, x in workload.inputs().items()}
-    np.savez(path.with_suffix(".npz"), **{key: x.cpu().numpy() for key, x in inputs.items()})
+    arrays = {key: x.cpu().numpy() for key, x in inputs.items()}
+    np.savez(path.with_suffix(".npz"), allow_pickle=False, **arrays)
     module = workload.module().cuda()
     expected = module(*(x.float() for x in inputs.values()))
 

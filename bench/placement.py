@@ -54,7 +54,7 @@ def row(path: Path) -> str:
     orders: tuple[ComputeUnits, ...] = ("cpu", "gpu", "auto")
     loaded = [pippin.load(path, compute_units=order, custom_layers=SWISH) for order in orders]
     inputs = {
-        feature.name: random.standard_normal(feature.shape).astype(feature.dtype)
+        feature.name: np.asarray(random.standard_normal(feature.shape), feature.dtype)
         for feature in loaded[0].description.inputs
     }
     calls = [partial(model.predict, inputs, model.predict(inputs)) for model in loaded]
