@@ -8,6 +8,7 @@
 #include "gpu/trial.h"
 #include "passes/optimize.h"
 #include "pippin/text.h"
+#include "plan/budget_error.h"
 #include "plan/cpu_program.h"
 #include "plan/placement.h"
 #include "plan/program.h"
@@ -110,17 +111,26 @@ class Compiler {
             gpu::make_program(std::move(schedules[&segment]), gpu::open_device(options_.gpu),
                               options_.threads.value_or(usable_cores()), weights_);
       } else {
-        Options share = options_;
-        if (share.memory_budget > 0) {
-          share.memory_budget =
-              std::max<int64_t>((*share.memory_budget - fixed_bytes) / sharers--, 1);
-        }
-        segment.program = compile_cpu(segment.graph, share, weights_);
+        segment.program = compile_share(segment.graph, fixed_bytes, sharers--);
         fixed_bytes += segment.program->plan().peak_bytes;
       }
       explain(segment);
     }
     return join(std::move(parts));
+  }
+
+  std::unique_ptr<Program> compile_share(const graph::Graph& graph, int64_t taken,
+                                         int64_t sharers) {
+    Options share = options_;
+    if (share.memory_budget > 0) {
+      share.memory_budget = std::max<int64_t>((*share.memory_budget - taken) / sharers, 1);
+    }
+    try {
+      return compile_cpu(graph, share, weights_);
+    } catch (const BudgetError& error) {
+      if (!options_.memory_budget) throw;
+      throw BudgetError(*options_.memory_budget, taken + error.smallest() * sharers, error.cause());
+    }
   }
 
   void require_room(const std::map<const Segment*, gpu::Schedule>& schedules, int64_t bytes) const {
@@ -136,8 +146,7 @@ class Compiler {
                                   ? "its inputs and outputs"
                                   : fmt::format("layer '{}'", largest->layers.back());
     if (options_.memory_budget > 0 && bytes > *options_.memory_budget) {
-      fail<MemoryError>("on the GPU the smallest budget is {} ({} bytes), set by {}",
-                        format_bytes(bytes), bytes, cause);
+      throw BudgetError(*options_.memory_budget, bytes, "on the GPU it is set by " + cause);
     }
     gpu::Context& context = gpu::open_device(options_.gpu);
     const int64_t free = context.free_bytes();
