@@ -23,6 +23,7 @@ Axes broadcast_padding(Call& c, const Values& operands, int dropped = 0) {
   int rank = 0;
   for (const Value& operand : operands) {
     if (operand.literal && operand.literal->is_text()) continue;
+    fit_if(operand.literal || operand.id != Value::kNone);
     const Shape shape = operand.literal ? operand.literal->shape : c.b.shape(operand.id);
     rank = std::max(rank, shape.rank());
     for (int axis = 0; axis < shape.rank() - dropped; ++axis) {

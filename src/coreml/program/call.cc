@@ -63,6 +63,7 @@ std::vector<std::optional<Value>> Lowering::run(const Block& block, std::vector<
 void Lowering::lower(const Operation& operation) {
   const Rule* rule = find_rule(operation.type);
   if (rule == nullptr) throw Call::Skipped{};  // Named already, wherever it is nested.
+  require(!operation.outputs.empty() || operation.type == "write_state", "it has no outputs");
   Call call(*this, operation);
   b.begin_layer(operation.name);
   const ops::Axes padded = bucket ? bucket->prepare(call) : ops::Axes();

@@ -189,7 +189,8 @@ ValueId fill(Call& c, const Shape& shape) {
 }
 
 ValueId range(Call& c) {
-  const double start = c.numbers("start", 0).at(0);
+  require(c.shape("start").elements() == 1, "'start' has the shape {}", c.shape("start"));
+  const double start = c.numbers("start", 0)[0];
   const double step = c.number("step");
   const double count = std::max(std::ceil((c.number("end") - start) / step), 0.0);
   require(count <= INT32_MAX, "a range in steps of {} has {} elements", step, count);

@@ -1,7 +1,9 @@
 #include <gmock/gmock.h>
 
 #include "base/buffer.h"
+#include "coreml/program/read.h"
 #include "runtime/heap.h"
+#include "runtime/loaded_model.h"
 #include "runtime/models.h"
 
 namespace pippin::test {
@@ -68,6 +70,65 @@ TEST(Allocation, NoneWhenAClassifierTurnsToALongerLabel) {
   x.as<float>()[1] = 2;
   EXPECT_EQ(allocations_in([&] { session.predict(inputs, outputs); }), 0);
   EXPECT_EQ(std::get<std::string>(outputs.at("label")), longer);
+}
+
+// A program of `model.mil` operations from x (1, n) and a state "cache" (1, 512) to y.
+Model program_model(const std::string& operations) {
+  coreml::Source source = coreml::Source::in_memory(
+      "program(1.3) { func main<ios18>(tensor<fp32, [1, ?]> x, state<tensor<fp32, [1, 512]>> "
+      "cache) {" +
+      operations + "} -> (y); }");
+  source.compiled = true;
+  const graph::Stage stage{
+      .inputs = {{.name = "x", .shape = Shape{1, 1}, .ranges = {{1, 1}, {1, 512}}}},
+      .outputs = {{.name = "y"}},
+      .states = {{.name = "cache", .shape = Shape{1, 512}}}};
+  graph::Definition definition{.stages = {stage}};
+  definition.description.inputs = stage.inputs;
+  definition.description.outputs = stage.outputs;
+  definition.description.states = stage.states;
+  coreml::program::read({}, source, "main", {}, definition.stages[0],
+                        definition.description.layers);
+  return Model(std::make_shared<runtime::LoadedModel>(std::move(definition),
+                                                      Options{.compute_units = ComputeUnits::cpu}));
+}
+
+TEST(Allocation, NoneAsADecodersContextGrows) {
+  // Writes 2 at position n - 1 of the cache, and multiplies x by the first n.
+  const Model model = program_model(R"(
+      tensor<int32, [2]> end = shape(x = x);
+      tensor<int32, [2]> begin = sub(x = end, y = int32(1));
+      tensor<fp32, [1, 512]> old = read_state(input = cache);
+      tensor<fp32, [1, 512]> new = slice_update(x = old, update = tensor<fp32, [1, 1]>([[2]]), begin = begin, end = end);
+      write_state(input = cache, data = new);
+      tensor<fp32, [1, ?]> seen = slice_by_index(x = new, begin = tensor<int32, [2]>([0, 0]), end = end);
+      tensor<fp32, [1, 1]> y = matmul(x = x, y = seen, transpose_y = bool(true));)");
+  Session session = model.session();
+  State state = model.make_state();
+  Features outputs;
+  for (int64_t n = 1; n <= 200; ++n) {
+    const Features inputs{{"x", filled({1, n}, 1)}};
+    const int64_t made =
+        allocations_in([&] { session.predict(inputs, outputs, {.state = &state}); });
+    EXPECT_EQ(made > 0, n <= 2 || n == 129) << n;
+    EXPECT_THAT(values_of(outputs.at("y")), Each(2 * n));
+  }
+}
+
+TEST(Allocation, NoneWhenDecisionsRepeat) {
+  // Doubles x until it reaches 100.
+  const Model model = program_model(R"(
+      tensor<fp32, [1, 1]> y = while_loop(loop_vars = x) {
+        test(tensor<fp32, [1, 1]> v) { bool more = less(x = v, y = fp32(100)); } -> (more);
+        body(tensor<fp32, [1, 1]> v) { tensor<fp32, [1, 1]> w = add(x = v, y = v); } -> (w);
+      };)");
+  Session session = model.session();
+  State state = model.make_state();
+  Features outputs;
+  session.predict({{"x", filled({1, 1}, 3)}}, outputs, {.state = &state});
+  const Features inputs{{"x", filled({1, 1}, 2)}};
+  EXPECT_EQ(allocations_in([&] { session.predict(inputs, outputs, {.state = &state}); }), 0);
+  EXPECT_THAT(values_of(outputs.at("y")), Each(128));
 }
 
 TEST(Allocation, NoneWhenShapesAlternate) {
