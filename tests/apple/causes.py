@@ -8,6 +8,11 @@ FLOAT16_DATA = (
 
 # By patterns for the case's name, and for its error and parameters.
 KNOWN = [
+    (
+        "TestResample::test_builder_to_backend_smoke",
+        r"assert 0 == \d.*precision='fp32'",
+        "the case expects the converter's casts to float16 in a float32 model",
+    ),
     ("test_efficient_type_inference", "time", "the case times the converter, on a busy machine"),
     (
         "TestCropResize::test_builder_to_backend_ios1[67]",

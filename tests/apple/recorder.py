@@ -93,14 +93,15 @@ def pytest_runtest_makereport(item, call):
 
 @pytest.fixture(autouse=True)
 def note_comparisons(request, monkeypatch):
-    """Off a Mac `compare_backend` returns silently, so a case that reaches it must predict."""
+    """Off a Mac `compare_backend` returns silently, so a case that gets past it must predict."""
     helpers = sys.modules.get("coremltools.converters.mil.mil.ops.tests.testing_utils")
     if helpers is None:
         return
     compare = helpers.compare_backend
 
     def noted(*arguments, **options):
+        result = compare(*arguments, **options)
         request.node.stash[COMPARED] = True
-        return compare(*arguments, **options)
+        return result
 
     monkeypatch.setattr(helpers, "compare_backend", noted)

@@ -211,7 +211,7 @@ ValueId activate(const Layer& l, const Message& activation, ValueId x, bool recu
     case 30:
       return call(b, Function::tanh, {x});
     case 31:
-      return affine(b, call(b, Function::tanh, {affine(b, x, beta(2.0 / 3), 0)}), alpha(1.7159), 0);
+      return affine(b, call(b, Function::tanh, {affine(b, x, beta(1), 0)}), alpha(1), 0);
     case 40:
       return call(b, Function::sigmoid, {x});
     case 41:
