@@ -220,7 +220,10 @@ std::vector<Product> products_of(const Convolution& conv) {
 Kernels generate_conv(Generator& generator, const Group& group) {
   const Convolution conv(generator, *group.head);
   const bool thin = conv.op.groups > 1 && (conv.read < 4 || conv.made < 4);
-  if (!thin && generator.graph().values[group.head->inputs[1]].constant) {
+  // Most phases of a stride much longer than the window would be packed zeros.
+  const bool sparse =
+      conv.op.transposed && conv.op.window[0].stride * conv.op.window[1].stride > 4 * conv.taps;
+  if (!thin && !sparse && generator.graph().values[group.head->inputs[1]].constant) {
     if (auto kernel = fastest(generator, group, products_of(conv))) return {std::move(*kernel)};
   }
   return generate_map(generator, group);

@@ -71,6 +71,7 @@ INSTANTIATE_TEST_SUITE_P(
                     ConvCase{"depthwise", kHalf, {2, 24, 13, 12}, 24, {3, 2, 1, 1, 1}, 24},
                     ConvCase{"transposed", kHalf, {1, 16, 9, 11}, 8, {3, 2, 1, 1, 0}, 1, true},
                     ConvCase{"spread", kFloat, {2, 8, 5, 6}, 10, {4, 3, 2, 4, -1}, 2, true},
+                    ConvCase{"long_stride", kFloat, {1, 8, 2, 3}, 4, {2, 50}, 1, true},
                     ConvCase{"thin_transposed", kFloat, {1, 4, 5, 6}, 8, {3, 2, 1, 1, 1}, 4, true}),
     [](const auto& info) { return info.param.name; });
 
