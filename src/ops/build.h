@@ -113,8 +113,7 @@ ValueId conv(Builder& b, ValueId x, ValueId weights, std::optional<ValueId> bias
              std::vector<Window> windows, int64_t groups = 1, bool transposed = false);
 ValueId pool(Builder& b, Pool::Kind kind, ValueId x, const std::vector<Window>& windows,
              bool count_padding = false);
-/// x / (k + alpha / size * the sum of squares over the channels within (size - 1) / 2) ^ beta.
-/// So an even size sums one channel fewer, as Apple's tests have it.
+/// x / (k + alpha / size * the sum of squares over `size` neighbouring channels) ^ beta.
 ValueId local_response_norm(Builder& b, ValueId x, int64_t size, double alpha, double beta,
                             double k);
 

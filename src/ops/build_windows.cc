@@ -123,12 +123,9 @@ ValueId local_response_norm(Builder& b, ValueId x, int64_t size, double alpha, d
   const Shape shape = b.shape(x);
   require(shape.rank() >= 2, "the shape {} has no channels", shape);
   const ValueId squares = reshape(b, mul(b, x, x), {shape[0], 1, shape[1], -1});
-  const int64_t reach = std::clamp<int64_t>((size - 1) / 2, 0, shape[1]);
-  require(size >= 1, "can't normalize over {} channels", size);
-  const Window window{2 * reach + 1, 1, 1, reach, reach};
+  const Window window{size, 1, 1, size / 2, (size - 1) / 2};
   const ValueId mean = pool(b, Pool::Kind::average, squares, {window, {}}, true);
-  const double factor = alpha * static_cast<double>(window.size) / static_cast<double>(size);
-  const ValueId scale = call(b, Function::mul_add, {reshape(b, mean, shape), factor, k});
+  const ValueId scale = call(b, Function::mul_add, {reshape(b, mean, shape), alpha, k});
   return mul(b, x, call(b, Function::pow, {scale, -beta}));
 }
 

@@ -9,6 +9,11 @@ FLOAT16_DATA = (
 # By patterns for the case's name, and for its error and parameters.
 KNOWN = [
     (
+        "LocalResponseNorm::test_builder_to_backend_smoke",
+        r"0\.99935 .*mlprogram",
+        "the case expects a NeuralNetwork's channel axis, not the one that the operation documents",
+    ),
+    (
         "TestResample::test_builder_to_backend_smoke",
         r"assert 0 == \d.*precision='fp32'",
         "the case expects the converter's casts to float16 in a float32 model",

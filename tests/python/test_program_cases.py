@@ -55,6 +55,14 @@ def test_average_in_ceil_mode(run, exclude, expected):
     assert_allclose(y[0, 0], expected)
 
 
+@pytest.mark.parametrize("size", [2, 3, 4])
+def test_local_response_norm(run, size):
+    x = np.float32(np.random.default_rng(0).normal(0, 3, (2, 5, 3)))
+    expected = torch.nn.functional.local_response_norm(torch.from_numpy(x), size, 0.5)
+    y = run(lambda x: mb.local_response_norm(x=x, size=size, alpha=0.5), x=x)
+    assert_allclose(y, expected, rtol=1e-5)
+
+
 def test_gather_of_a_negative_index(run):
     x, last = np.float32([10, 20, 30]), np.int32([-1])
     assert run(lambda x: mb.gather(x=x, indices=last), ct.target.iOS16, x=x) == [30]
