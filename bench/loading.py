@@ -11,9 +11,9 @@ from coremltools.proto.Model_pb2 import Model
 MEASURE = """
 import sys, time, pippin
 def peak(): return int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) * 1024
-before, start = peak(), time.perf_counter()
-model = pippin.load(sys.argv[1], compute_units="cpu")
-print(time.perf_counter() - start, peak() - before)
+before, start = peak(), time.process_time()
+model = pippin.load(sys.argv[1], compute_units="cpu", threads=1)
+print(time.process_time() - start, peak() - before)
 """
 
 

@@ -2,6 +2,7 @@
 
 import collections
 import gc
+import importlib.metadata
 import json
 import os
 import random
@@ -42,7 +43,8 @@ def pytest_sessionstart():
     np.random.seed(0)
     random.seed(0)
     coremltools.test.utils.load_boston = housing.load_boston
-    # The tests import LIBSVM's helpers from where its old releases had them.
+    # coremltools looks for these where LIBSVM's old releases had them.
+    sys.modules["libsvm"].__version__ = importlib.metadata.version("libsvm-official")
     sys.modules.update(svm=svm, svmutil=svmutil)
 
 

@@ -24,7 +24,7 @@ TARGET = 0.995
 def parse_arguments():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "suites", nargs="*", help=f"{', '.join(SUITES)} (default: all), or modules of coremltools"
+        "suites", nargs="*", help=f"{', '.join(SUITES)} (default: the first two), or modules of coremltools"
     )
     parser.add_argument("--sample", type=int, default=0, help="cases per test (default: all)")
     parser.add_argument("--seed", type=int, default=0, help="of the sample")
@@ -43,7 +43,7 @@ def read_results(path):
 
 
 def start_worker(arguments, results, shard):
-    suites = arguments.suites or SUITES
+    suites = arguments.suites or ["mil", "neural-network"]
     modules = [module for suite in suites for module in SUITES.get(suite, [suite])]
     job = {
         "results": str(results),

@@ -190,6 +190,12 @@ def endless_loop():
     return builder
 
 
+def too_many_layers():
+    builder = relu_network()
+    builder.nn_spec.MergeFromString(b"\x0a\x00" * 1_000_000)
+    return builder
+
+
 def huge_picture():
     builder = relu_network()
     builder.spec.description.input[0].type.imageType.width = 70_000
@@ -215,6 +221,7 @@ def weights_too_short():
         (nested_pipelines, "nested past the limit of 32"),
         (nested_loops, "nested past the limit of 32"),
         (endless_loop, "loops run past the limit"),
+        (too_many_layers, "limit of 1000000 layers"),
         (huge_picture, "limit is 65536"),
         (huge_tensor, "past the limit of 68719476736 elements"),
         (lambda: relu_network((1,) * 9), "9 axes"),

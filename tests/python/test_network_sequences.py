@@ -111,6 +111,17 @@ def test_while_loop_runs_until_its_condition_fails(load_model):
     assert [model.predict({"x": [x]})["y"][0] for x in (0, 8, 50, 0)] == [12, 11, 50, 12]
 
 
+def test_endless_loop_can_be_cancelled(load_model):
+    builder = network({"x": (1,)})
+    builder.add_copy("start", "x", "y")
+    loop = builder.add_loop("while", condition="positive").loop
+    inner(loop.conditionNetwork).add_greater_than("test", ["y"], "positive")
+    add_to(inner(loop.bodyNetwork), "y", 1)
+    answers = iter([True] * 20)
+    with pytest.raises(pippin.Cancelled):
+        load_model(builder).predict({"x": [1]}, progress=lambda _: next(answers, False))
+
+
 @pytest.mark.parametrize(("leave", "expected"), [("break", 2 * 11 + 1), ("continue", 2 * 11 + 4)])
 def test_break_and_continue(load_model, leave, expected):
     builder = network({"x": (1,), "count": (1,)})

@@ -84,11 +84,13 @@ Scorer read_trees(const Message& model) {
   if (base.empty()) base.resize(dimensions);
   require(std::ssize(base) == dimensions, "it has {} base values for {} scores", base.size(),
           dimensions);
+  int64_t count = 0;
+  ensemble.for_each([&](const Field& field) { count += field.number() == 1 ? 1 : 0; });
+  require(count <= kMaxTreeNodes, "it is past the limit of {} nodes", kMaxTreeNodes);
   std::vector<classic::TreeNode> nodes;
   ensemble.for_each([&](const Field& field) {
     if (field.number() != 1) return;
     require(!field.text().empty(), "a tree's node is empty");
-    require(std::ssize(nodes) < kMaxTreeNodes, "it is past the limit of {} nodes", kMaxTreeNodes);
     nodes.push_back(read_tree_node(field.message()));
   });
   return with_link(

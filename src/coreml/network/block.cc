@@ -18,16 +18,35 @@ std::string Statement::kind() const {
   }
 }
 
-Block read_block(const Message& network, std::vector<LayerDescription>& layers, int depth) {
+namespace {
+
+constexpr uint32_t kFirstKind = 100;
+
+/// The two networks within a branch or a loop; none for another layer.
+std::vector<Message> inner_networks(const Field& kind) {
+  if (kind.number() != kBranch && kind.number() != kLoop) return {};
+  const uint32_t first = kind.number() == kBranch ? 1 : 3;
+  return {kind.message().message(first), kind.message().message(first + 1)};
+}
+
+/// Checks the limits before any memory is spent on the layers.
+void count_layers(const Message& network, int depth, int64_t& count) {
   require(depth <= kMaxNesting, "branches and loops are nested past the limit of {}", kMaxNesting);
-  const auto messages = network.messages(1, kMaxLayers, "layers");
-  require(std::ssize(layers) + std::ssize(messages) <= kMaxLayers,
-          "the model is past the limit of {} layers", kMaxLayers);
+  network.for_each([&](const Field& field) {
+    if (field.number() != 1) return;
+    require(++count <= kMaxLayers, "the model is past the limit of {} layers", kMaxLayers);
+    if (const auto kind = field.message().one_of(kFirstKind, UINT32_MAX)) {
+      for (const Message& inner : inner_networks(*kind)) count_layers(inner, depth + 1, count);
+    }
+  });
+}
+
+Block read_layers(const Message& network, std::vector<LayerDescription>& layers) {
   Block block;
-  for (const Message& message : messages) {
+  for (const Message& message : network.messages(1)) {
     Statement layer{
         .name = message.text(1), .inputs = message.texts(2), .outputs = message.texts(3)};
-    const auto kind = message.one_of(100, UINT32_MAX);
+    const auto kind = message.one_of(kFirstKind, UINT32_MAX);
     require(kind.has_value(), "layer '{}' is of no kind", layer.name);
     layer.field = kind->number();
     layer.params = kind->message();
@@ -36,15 +55,19 @@ Block read_block(const Message& network, std::vector<LayerDescription>& layers, 
                       layer.kind(),
                       {layer.inputs.begin(), layer.inputs.end()},
                       {layer.outputs.begin(), layer.outputs.end()}});
-    if (layer.field == kBranch || layer.field == kLoop) {
-      const uint32_t first = layer.field == kBranch ? 1 : 3;
-      for (const uint32_t field : {first, first + 1}) {
-        layer.blocks.push_back(read_block(layer.params.message(field), layers, depth + 1));
-      }
-    }
+    for (const Message& inner : inner_networks(*kind))
+      layer.blocks.push_back(read_layers(inner, layers));
     block.push_back(std::move(layer));
   }
   return block;
+}
+
+}  // namespace
+
+Block read_block(const Message& network, std::vector<LayerDescription>& layers) {
+  int64_t count = std::ssize(layers);
+  count_layers(network, 0, count);
+  return read_layers(network, layers);
 }
 
 }  // namespace pippin::coreml::network

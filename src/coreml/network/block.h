@@ -26,6 +26,6 @@ struct Statement {
 };
 
 /// Reads the layers of a `NeuralNetwork` message, and appends them all to `layers`.
-Block read_block(const Message& network, std::vector<LayerDescription>& layers, int depth = 0);
+Block read_block(const Message& network, std::vector<LayerDescription>& layers);
 
 }  // namespace pippin::coreml::network
