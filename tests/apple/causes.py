@@ -9,6 +9,16 @@ FLOAT16_DATA = (
 # By patterns for the case's name, and for its error and parameters.
 KNOWN = [
     (
+        "ClassifierXGboostTest::test_conversion#",
+        "^AssertionError ",
+        "XGBoost refuses the case's array of feature names during conversion",
+    ),
+    (
+        "NewLayersSimpleTest::test_topk",
+        r"Expected \[",
+        "the case takes the order of equal values from NumPy's unstable sort",
+    ),
+    (
         "LocalResponseNorm::test_builder_to_backend_smoke",
         r"0\.99935 .*mlprogram",
         "the case expects a NeuralNetwork's channel axis, not the one that the operation documents",

@@ -24,7 +24,9 @@ TARGET = 0.995
 def parse_arguments():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "suites", nargs="*", help=f"{', '.join(SUITES)} (default: the first two), or modules of coremltools"
+        "suites",
+        nargs="*",
+        help=f"{', '.join(SUITES)} (default: the first two), or modules of coremltools",
     )
     parser.add_argument("--sample", type=int, default=0, help="cases per test (default: all)")
     parser.add_argument("--seed", type=int, default=0, help="of the sample")
