@@ -154,6 +154,8 @@ def ncnn_engine(folder: Path, settings: Settings) -> Prepared:
             "vulkan_compute",
         ):
             setattr(net.opt, f"use_{option}", False)
+        # Unrolling a 9x9 filter over a whole picture would take it 15 GB.
+        net.opt.use_sgemm_convolution = not any(folder.glob("data/*.png"))
         if net.load_param(str(folder / "ncnn/model.param")) or net.load_model(
             str(folder / "ncnn/model.bin")
         ):

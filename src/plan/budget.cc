@@ -19,7 +19,7 @@ constexpr int64_t kAmpleOverwriting = 24 << 20;
 constexpr int kWaves = 8;
 constexpr int kLeanWaves = 14;
 
-constexpr int64_t kMaxReserve = 4 << 20;
+constexpr int64_t kMaxReserve = 5'000'000;
 constexpr double kReserveCost = 1.3;
 
 // Recomputing can always save a little more, for a lot more time. This is where it stops.
@@ -155,10 +155,10 @@ Budgeted schedule_within_budget(const graph::Graph& graph, const Options& option
     throw BudgetError(result.budget, smallest, what_sets(result.schedule));
   if (result.budget == smallest) return result;
 
-  // The plan's own records, the threads' stacks and the allocator's slack are resident too, so a
+  // The code, the plan's own records and the allocator's slack are resident too, so a
   // little is left for them if that costs little time.
   const int64_t roomy =
-      std::max(smallest, result.budget - std::min(result.budget / 15, kMaxReserve));
+      std::max(smallest, result.budget - std::min(result.budget / 10, kMaxReserve));
   Schedule spare = planner.fastest_within(roomy, std::move(result.schedule));
   Schedule full = planner.fastest_within(result.budget, spare);
   result.schedule = spare.cycles <= full.cycles * kReserveCost ? std::move(spare) : std::move(full);

@@ -158,8 +158,12 @@ class Lowering {
     const int packed = builder_.pack_at_load({graph_, node, thrift_.economy}, kernel);
     if (packed != kNone) return packed;
     std::vector<Access> inputs;
-    for (const int input : kernel->traits().packed_inputs)
-      inputs.push_back(access_of(node.inputs[input], ops::Axes().set()));
+    for (const int input : kernel->traits().packed_inputs) {
+      const std::optional<graph::Constant>& constant = graph_.values[node.inputs[input]].constant;
+      inputs.push_back(constant && thrift_.narrow_storage
+                           ? builder_.narrow_constant_access(*constant)
+                           : access_of(node.inputs[input], ops::Axes().set()));
+    }
     return builder_.pack_in_step(kernel, std::move(inputs), node.layers);
   }
 

@@ -121,16 +121,28 @@ Access FlowBuilder::decoded(const graph::Constant& constant, const Order& order)
 
 Access FlowBuilder::constant_access(const graph::Constant& constant, const Order& order) {
   if (cpu::is_decoded(constant, economy_)) return decoded(constant, order);
+  return held(constant, graph::held_as(constant.type().dtype), order);
+}
+
+Access FlowBuilder::narrow_constant_access(const graph::Constant& constant) {
+  const Order order = order_with_inner(constant.type().shape.rank(), {});
+  if (cpu::is_decoded(constant, economy_)) return decoded(constant, order);
+  const int wide = add_tensor(DType::float32, constant.type().shape, order);
+  add_copy(held(constant, DType::float16, order), wide);
+  return all_of(wide);
+}
+
+Access FlowBuilder::held(const graph::Constant& constant, DType dtype, const Order& order) {
   const Shape shape = constant.type().shape;
-  const DType dtype = graph::held_as(constant.type().dtype);
   const Shape strides = strides_in(order, shape);
   uint64_t key = hash_of(constant.key(), dtype);
   for (int axis = 0; axis < shape.rank(); ++axis) key = hash_of(key, shape[axis], strides[axis]);
   count_reading(constant);
-  return all_of(add_weights(dtype, shape, order,
-                            {key, shape.elements() * graph::kHeldBytes, [=](std::byte* to) {
-                               cpu::copy(constant.read().view(), {to, dtype, shape, strides});
-                             }}));
+  return all_of(add_weights(
+      dtype, shape, order,
+      {key, shape.elements() * static_cast<int64_t>(size_of(dtype)), [=](std::byte* to) {
+         cpu::copy(constant.read().view(), {to, dtype, shape, strides});
+       }}));
 }
 
 void FlowBuilder::allow_narrow_storage() {

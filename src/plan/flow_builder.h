@@ -22,6 +22,9 @@ class FlowBuilder {
 
   Access constant_access(const graph::Constant& constant, const Order& order);
 
+  /// Row-major floats, which are held in 16 bits between their uses.
+  Access narrow_constant_access(const graph::Constant& constant);
+
   // Both give the tensor of a kernel's packed weights; the first `kNone` if the second is needed.
   int pack_at_load(const cpu::Site& site, const SharedKernel& kernel);
   int pack_in_step(const SharedKernel& kernel, std::vector<Access> inputs,
@@ -35,6 +38,7 @@ class FlowBuilder {
  private:
   int add_weights(DType dtype, const Shape& shape, const Order& order, graph::Packing packing);
   int add_packed_codes(const graph::Constant& constant, const SharedKernel& kernel);
+  Access held(const graph::Constant& constant, DType dtype, const Order& order);
   Access decoded(const graph::Constant& constant, const Order& order);
   void count_reading(const graph::Constant& constant);
 
