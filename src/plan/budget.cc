@@ -19,13 +19,19 @@ constexpr int64_t kAmpleOverwriting = 24 << 20;
 constexpr int kWaves = 8;
 constexpr int kLeanWaves = 14;
 
-constexpr int64_t kMaxReserve = 5'000'000;
-constexpr double kReserveCost = 1.3;
-
 // Recomputing can always save a little more, for a lot more time. This is where it stops.
 constexpr double kMaxSlowdown = 40;
 // Each step of giving up a tensor looks at the whole graph; this bounds their total time.
 constexpr int64_t kMaxShedWork = 400'000;
+
+// The code, the plan's own records and the allocator's slack are resident too, so a plan that takes
+// the last eighth of a budget, or its last 6 MB, has to be up to this much faster.
+double price(const Schedule& schedule, int64_t budget) {
+  constexpr double kFullBudgetCost = 0.7;
+  const double reserve = std::min(static_cast<double>(budget) / 8, 6e6);
+  const auto spare = static_cast<double>(budget - schedule.needed_bytes());
+  return schedule.cycles * (1 + kFullBudgetCost * std::max(1 - spare / reserve, 0.0));
+}
 
 class Planner {
  public:
@@ -69,7 +75,7 @@ class Planner {
            threads >= 1 && (threads == threads_ || (!found && economy != Economy::none));
            threads /= 2) {
         int64_t tried = 0;
-        for (const int64_t percent : {4, 7, 12, 30, 90}) {
+        for (const int64_t percent : {3, 5, 8, 12, 30, 90}) {
           const int64_t workspace = room / 100 * percent / threads;
           if (workspace < 1024 || (tried >= kAmpleWorkspace && found)) continue;
           tried = workspace;
@@ -77,7 +83,7 @@ class Planner {
               shed_until(budget, thrift, {threads, workspace, room / 4, kLeanWaves});
           if (schedule.needed_bytes() > budget) continue;
           found = true;
-          if (schedule.cycles < best.cycles) best = std::move(schedule);
+          if (price(schedule, budget) < price(best, budget)) best = std::move(schedule);
         }
       }
     }
@@ -153,15 +159,9 @@ Budgeted schedule_within_budget(const graph::Graph& graph, const Options& option
   if (result.budget == kSmallestBudget) result.budget = smallest;
   if (smallest > result.budget)
     throw BudgetError(result.budget, smallest, what_sets(result.schedule));
-  if (result.budget == smallest) return result;
-
-  // The code, the plan's own records and the allocator's slack are resident too, so a
-  // little is left for them if that costs little time.
-  const int64_t roomy =
-      std::max(smallest, result.budget - std::min(result.budget / 10, kMaxReserve));
-  Schedule spare = planner.fastest_within(roomy, std::move(result.schedule));
-  Schedule full = planner.fastest_within(result.budget, spare);
-  result.schedule = spare.cycles <= full.cycles * kReserveCost ? std::move(spare) : std::move(full);
+  if (result.budget > smallest) {
+    result.schedule = planner.fastest_within(result.budget, std::move(result.schedule));
+  }
   return result;
 }
 
