@@ -20,7 +20,7 @@ KNOWN = [
     ),
     (
         "LocalResponseNorm::test_builder_to_backend_smoke",
-        r"0\.99935 .*mlprogram",
+        r"-5\.98.*mlprogram",
         "the case expects a NeuralNetwork's channel axis, not the one that the operation documents",
     ),
     (
