@@ -398,7 +398,7 @@ KernelPointer make_winograd_conv(const Site& site) {
     }
     cells.taps = static_cast<int>(taps);
     for (cells.size = 4; cells.size <= simd::kMaxWinogradSize; cells.size += 2) {
-      if (cells.outputs() < 2) continue;
+      if (cells.outputs() < 2 || cells.outputs() > simd::kMaxWinogradOutputs) continue;
 
       best = better_of(std::move(best), std::make_unique<WinogradConv>(site, cells), site);
     }

@@ -1,5 +1,7 @@
 #include "cpu/simd/winograd.h"
 
+#include <algorithm>
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/simd/winograd.cc"
 #include <hwy/foreach_target.h>
@@ -147,7 +149,7 @@ void output_tile(const WinogradOutput& described) {
   }
 }
 
-template <int Size, int Outputs = Size - 1>
+template <int Size, int Outputs = std::min(Size - 1, kMaxWinogradOutputs)>
 void output_tile_of_size(const WinogradOutput& tile) {
   if constexpr (Outputs > 2) {
     if (tile.outputs < Outputs) return output_tile_of_size<Size, Outputs - 1>(tile);

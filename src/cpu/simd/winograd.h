@@ -11,6 +11,8 @@
 namespace pippin::cpu::simd {
 
 inline constexpr int kMaxWinogradSize = 8;
+/// Seven outputs would round up to eight times as badly in a whole network.
+inline constexpr int kMaxWinogradOutputs = 6;
 
 /// The points p for a size of 4, 6 or 8. Points near ±1 and in reciprocal pairs round the least.
 constexpr double winograd_point(int size, int pair) {
