@@ -99,7 +99,10 @@ def test_progress_rises_and_can_cancel(slow):
         model.predict(inputs, progress=lambda share: 1 / 0)
 
 
-def test_ctrl_c_interrupts_and_other_threads_run_meanwhile(slow):
+def test_ctrl_c_interrupts_and_other_threads_run_meanwhile(slow, request):
+    # A shell starts its background jobs with the signal ignored.
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, previous))
     model, inputs = slow
     y = np.zeros((1024, 1024), np.float32)
     threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
