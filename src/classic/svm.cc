@@ -77,7 +77,8 @@ void classify(const Svm& svm, const Matrix& features, const Matrix& scores) {
           continue;
         }
         const double chance = 1 / (1 + std::exp(decision * svm.slopes[pair] + svm.offsets[pair]));
-        wins[i][j] = std::clamp(chance, 1e-7, 1 - 1e-7);
+        // As in LIBSVM, the NaN of a machine whose training failed takes the lower bound.
+        wins[i][j] = std::min(std::max(1e-7, chance), 1 - 1e-7);
         wins[j][i] = 1 - wins[i][j];
       }
     }

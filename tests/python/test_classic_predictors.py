@@ -111,6 +111,14 @@ def test_sparse_support_vectors(load_model):
     )
 
 
+def test_a_machine_whose_training_failed_gives_the_probabilities_of_libsvm(load_model):
+    estimator = svm.SVC(probability=True).fit(X[:60], CLASSES[2][:60])
+    failed = ct.converters.sklearn.convert(estimator, "x", "y").get_spec()
+    failed.supportVectorClassifier.rho[0] = np.nan
+    probabilities = load_model(failed).predict({"x": X[0]})["classProbability"]
+    assert probabilities == pytest.approx({4: 1e-7, 9: 1 - 1e-7})
+
+
 def test_linear_classifier_with_a_reference_class(load_model):
     glm = {"weights": [{"value": row} for row in X[:2]], "offset": [1, 2]}
     glm["stringClassLabels"] = {"vector": ["a", "b", "c"]}
