@@ -119,14 +119,9 @@ class Pointwise final : public Kernel {
   };
 
   void compile(const std::vector<Term>& terms) {
-    const auto arity = [](const Term& term) {
-      return term.kind == Term::Kind::call      ? arity_of(term.function)
-             : term.kind == Term::Kind::convert ? 1
-                                                : 0;
-    };
     std::vector<size_t> last_use(terms.size());
     for (size_t i = 0; i < terms.size(); ++i) {
-      for (int j = 0; j < arity(terms[i]); ++j) last_use[terms[i].arguments[j]] = i;
+      for (int j = 0; j < terms[i].arity(); ++j) last_use[terms[i].arguments[j]] = i;
     }
 
     buffers_ = inputs_ + 1;
@@ -154,9 +149,9 @@ class Pointwise final : public Kernel {
       unused.pop_back();
       buffer_of.push_back(step.result);
       for (int j = 0; j < 3; ++j) {
-        const int argument = term.arguments[j < arity(term) ? j : 0];
+        const int argument = term.arguments[j < term.arity() ? j : 0];
         step.operands[j] = buffer_of[argument];
-        if (arity(terms[argument]) > 0 && last_use[argument] == i) {
+        if (terms[argument].arity() > 0 && last_use[argument] == i) {
           unused.push_back(buffer_of[argument]);
           last_use[argument] = 0;
         }

@@ -23,6 +23,10 @@ struct Term {
   double value = 0;
 
   bool operator==(const Term&) const = default;
+  /// How many of `arguments` are earlier terms.
+  int arity() const {
+    return kind == Kind::call ? arity_of(function) : kind == Kind::convert ? 1 : 0;
+  }
 };
 
 /// Evaluates an expression at each index of its inputs, which broadcast as in NumPy. A cast between

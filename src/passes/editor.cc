@@ -3,6 +3,8 @@
 #include <numeric>
 #include <utility>
 
+#include "ops/reshape.h"
+
 namespace pippin::passes {
 namespace {
 
@@ -68,6 +70,13 @@ ValueId Editor::emit_node(std::shared_ptr<const graph::Op> op, std::vector<Value
   for (const ValueId input : inputs) ++uses_[input];
   append({std::move(op), std::move(inputs), {output}, {}});
   return output;
+}
+
+ValueId Editor::emit_reshape(ValueId x, const Shape& target) {
+  if (shape(x) == target) return x;
+  ops::Reshape reshape;
+  reshape.shape = target;
+  return emit(reshape, {x});
 }
 
 // Counts the uses by nodes that an output depends on, and takes the op from all other nodes.

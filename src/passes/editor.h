@@ -44,6 +44,9 @@ class Editor {
     return emit_node(std::make_shared<const T>(std::move(op)), std::move(inputs));
   }
 
+  /// Emits nothing if the shape is right already.
+  ValueId emit_reshape(ValueId x, const Shape& target);
+
  private:
   void start();
   ValueId add_value(graph::Value value);

@@ -26,10 +26,7 @@ class Expression {
                                          : add_input(term, value));
         continue;
       }
-      const int arity = term.kind == Term::Kind::call      ? arity_of(term.function)
-                        : term.kind == Term::Kind::convert ? 1
-                                                           : 0;
-      for (int i = 0; i < arity; ++i) term.arguments[i] = added[term.arguments[i]];
+      for (int i = 0; i < term.arity(); ++i) term.arguments[i] = added[term.arguments[i]];
       added.push_back(intern(terms, term));
     }
     return added.back();

@@ -11,13 +11,6 @@
 namespace pippin::passes {
 namespace {
 
-ValueId emit_reshape(Editor& editor, ValueId x, const Shape& shape) {
-  if (editor.shape(x) == shape) return x;
-  ops::Reshape reshape;
-  reshape.shape = shape;
-  return editor.emit(reshape, {x});
-}
-
 bool moves_only_unit_axes(const ops::Transpose& transpose, const Shape& shape) {
   int64_t previous = -1;
   for (const int64_t axis : transpose.order) {
@@ -63,7 +56,7 @@ std::optional<ValueId> drop_idle_move(Editor& editor, const Node& node) {
   const Shape shape = editor.shape(node.outputs.front());
   if (const auto* transpose = node.as<ops::Transpose>()) {
     if (!moves_only_unit_axes(*transpose, editor.shape(x))) return std::nullopt;
-    return emit_reshape(editor, x, shape);
+    return editor.emit_reshape(x, shape);
   }
   if (editor.type(x) != editor.type(node.outputs.front())) return std::nullopt;
   if (const auto* slice = node.as<ops::Slice>()) {
@@ -82,7 +75,7 @@ std::optional<ValueId> join_moves(Editor& editor, const Node& node) {
   if (source == nullptr) return std::nullopt;
   if (const auto* reshape = node.as<ops::Reshape>();
       reshape != nullptr && source->as<ops::Reshape>() != nullptr) {
-    return emit_reshape(editor, source->inputs.front(), reshape->shape);
+    return editor.emit_reshape(source->inputs.front(), reshape->shape);
   }
   const auto* first = source->as<ops::Transpose>();
   const auto* second = node.as<ops::Transpose>();

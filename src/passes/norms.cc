@@ -23,12 +23,6 @@ struct Statistics {
   ValueId variance = 0;
 };
 
-ValueId emit_reshape(Editor& editor, ValueId x, const Shape& shape) {
-  ops::Reshape reshape;
-  reshape.shape = shape;
-  return editor.emit(reshape, {x});
-}
-
 ValueId emit_slice(Editor& editor, ValueId x, const Shape& begin, const Shape& step,
                    const Shape& shape) {
   ops::Slice slice;
@@ -56,8 +50,8 @@ ValueId emit_group_mean(Editor& editor, ValueId x, int64_t groups) {
   ops::Reduce reduce;
   reduce.kind = ops::Reduce::Kind::mean;
   reduce.axes.set(2);
-  const ValueId mean = editor.emit(reduce, {emit_reshape(editor, x, grouped)});
-  return emit_reshape(editor, emit_slice(editor, mean, {0, 0, 0}, {1, 1, 0}, grouped), shape);
+  const ValueId mean = editor.emit(reduce, {editor.emit_reshape(x, grouped)});
+  return editor.emit_reshape(emit_slice(editor, mean, {0, 0, 0}, {1, 1, 0}, grouped), shape);
 }
 
 ValueId emit_normalized(Editor& editor, ValueId x, const Statistics& statistics, float epsilon) {
