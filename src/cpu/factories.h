@@ -27,6 +27,7 @@ KernelPointer make_scatter(const Site& site);
 KernelPointer make_sort(const Site& site);
 KernelPointer make_scan(const Site& site);
 KernelPointer make_random(const Site& site);
+KernelPointer make_recurrent(const Site& site);
 KernelPointer make_suppress(const Site& site);
 
 /// A kernel's time for its whole output, with its weights coming from main memory.

@@ -26,7 +26,7 @@ struct Call {
   std::span<const ArrayView> outputs;
   const std::byte* packed = nullptr;
   std::byte* scratch = nullptr;  ///< `scratch_bytes(box)`, on a cache line, content not set.
-  int threads = 1;               ///< Above 1 only if the planner could not split the work itself.
+  int threads = 1;               ///< See `Traits::takes_threads`.
   bool streaming = false;        ///< The output is too large to be read again from cache.
 };
 
@@ -81,6 +81,8 @@ struct Traits {
   ops::Axes output_inner;
   /// The kernel only moves elements, so changing their layout on the way costs little.
   bool relays = false;
+  /// It shares its work among `Call::threads` itself, so it is a step of its own.
+  bool takes_threads = false;
 
   /// The inputs that only `pack` reads, what it makes of them, and a hash of all that decides the
   /// result besides their elements.

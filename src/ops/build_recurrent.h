@@ -4,9 +4,10 @@
 
 #include "ops/build.h"
 
-// Recurrent layers, unrolled. The inputs of all steps are multiplied at once.
+// Recurrent layers. The inputs of all steps are multiplied at once.
 namespace pippin::ops {
 
+/// It gets a builder of its own, and may only call pointwise functions.
 using Nonlinearity = std::function<ValueId(Builder&, ValueId)>;
 
 /// One direction of a layer with G gates, each of H units.
@@ -44,6 +45,6 @@ struct LstmCell {
 };
 
 /// Gates: input, forget, output, cell input.
-Recurred lstm(Builder& b, const Recurrence& layer, const LstmCell& cell);
+Recurred lstm(Builder& b, const Recurrence& layer, const LstmCell& lstm_cell);
 
 }  // namespace pippin::ops

@@ -56,15 +56,16 @@ Access FlowBuilder::all_of(int tensor) const {
 
 int FlowBuilder::add_job(Job job) {
   const auto id = static_cast<int>(flow.jobs.size());
+  const bool alone = job.kernel->traits().takes_threads;
   for (const Access& input : job.inputs) {
     if (input.tensor() == kNone) continue;
     Tensor& tensor = flow.tensors[input.tensor()];
     if (tensor.readers.empty() || tensor.readers.back() != id) tensor.readers.push_back(id);
-    tensor.must_be_whole |= !input.follows_axes();
+    tensor.must_be_whole |= alone || !input.follows_axes();
   }
   for (const int output : job.outputs) {
     flow.tensors[output].producer = id;
-    flow.tensors[output].must_be_whole |= job.outputs.size() > 1;
+    flow.tensors[output].must_be_whole |= alone || job.outputs.size() > 1;
   }
   flow.jobs.push_back(std::move(job));
   return id;

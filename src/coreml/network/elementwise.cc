@@ -21,7 +21,7 @@ ValueId per_channel(const Layer& l, const Message& values, ValueId x) {
   return l.weights(values, {shape[ops::axis_of(-3, shape.rank())], 1, 1});
 }
 
-Outputs activation(const Layer& l) { return activate(l, l.params, l.input()); }
+Outputs activation(const Layer& l) { return activate(l.b, l.params, l.input(), &l); }
 
 Outputs unary(const Layer& l) {
   auto& b = l.b;
@@ -189,12 +189,15 @@ constexpr LayerKind kKinds[] = {
 
 }  // namespace
 
-ValueId activate(const Layer& l, const Message& activation, ValueId x, bool recurrent) {
-  auto& b = l.b;
+ValueId activate(graph::Builder& b, const Message& activation, ValueId x, const Layer* own) {
   const auto kind = activation.one_of(1, 99);
   require(kind.has_value(), "it names no activation");
   const Message params = kind->message();
-  const bool unset = recurrent && params.bytes().empty();
+  const bool unset = own == nullptr && params.bytes().empty();
+  const auto by_channel = [&](uint32_t field) {
+    require(own != nullptr, "a recurrent layer's activation can't have weights");
+    return per_channel(*own, params.message(field), x);
+  };
   const auto alpha = [&](double usual = 0) { return unset ? usual : params.float32(1); };
   const auto beta = [&](double usual = 0) { return unset ? usual : params.float32(2); };
   switch (kind->number()) {
@@ -207,7 +210,7 @@ ValueId activate(const Layer& l, const Message& activation, ValueId x, bool recu
     case 20:
       return call(b, Function::select, {call(b, Function::less, {x, alpha()}), 0.0, x});
     case 25:
-      return call(b, Function::leaky_relu, {x, per_channel(l, params.message(1), x)});
+      return call(b, Function::leaky_relu, {x, by_channel(1)});
     case 30:
       return call(b, Function::tanh, {x});
     case 31:
@@ -223,9 +226,8 @@ ValueId activate(const Layer& l, const Message& activation, ValueId x, bool recu
     case 70:
       return call(b, Function::softplus, {x});
     case 71: {
-      const ValueId scaled = ops::mul(b, x, per_channel(l, params.message(2), x));
-      return ops::mul(b, call(b, Function::softplus, {scaled}),
-                      per_channel(l, params.message(1), x));
+      const ValueId scaled = ops::mul(b, x, by_channel(2));
+      return ops::mul(b, call(b, Function::softplus, {scaled}), by_channel(1));
     }
     default:
       fail<UnsupportedError>("activation {} is unknown", kind->number());

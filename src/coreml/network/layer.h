@@ -83,9 +83,10 @@ Shape with_trailing(const Shape& leading, int drop, const Ints& trailing);
 /// Sizes before and after, for height and then width, from a `BorderAmounts` message.
 std::array<std::array<int64_t, 2>, 2> read_borders(const Message& message);
 
-/// Applies an `ActivationParams` message. Within a `recurrent` layer, an activation whose
+/// Applies an `ActivationParams` message. Unless it is a layer of its `own`, an activation whose
 /// parameters are all unset has its usual ones.
-ValueId activate(const Layer& layer, const Message& activation, ValueId x, bool recurrent = false);
+ValueId activate(graph::Builder& b, const Message& activation, ValueId x,
+                 const Layer* own = nullptr);
 
 /// A row of the lowering table.
 struct LayerKind {

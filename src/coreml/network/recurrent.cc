@@ -20,12 +20,11 @@ std::vector<Message> activations(const Layer& l, uint32_t field, size_t count) {
   return messages;
 }
 
-ops::Nonlinearity nonlinearity(const Layer& l, const Message& activation, bool bounded = true) {
+ops::Nonlinearity nonlinearity(const Message& activation, bool bounded = true) {
   // Sigmoid and tanh are flat long before the bound.
   const bool flat = activation.has(30) || activation.has(40);
-  return [&l, activation, clip = bounded && !flat](graph::Builder& b, ValueId x) {
-    return activate(l, activation, clip ? ops::call(b, Function::clip, {x, -kBound, kBound}) : x,
-                    true);
+  return [activation, clip = bounded && !flat](graph::Builder& b, ValueId x) {
+    return activate(b, activation, clip ? ops::call(b, Function::clip, {x, -kBound, kBound}) : x);
   };
 }
 
@@ -77,7 +76,7 @@ Outputs one_way(const Layer& l, const ops::Recurred& result, bool sequence) {
 
 Outputs simple(const Layer& l) {
   auto layer = recurrence(l, l.params, {{30}, {31}, {32}}, l.params.flag(20), 1);
-  layer.activation = nonlinearity(l, l.params.message(10));
+  layer.activation = nonlinearity(l.params.message(10));
   return one_way(l, ops::rnn(l.b, layer), l.params.flag(15));
 }
 
@@ -85,8 +84,8 @@ Outputs gru(const Layer& l) {
   auto layer =
       recurrence(l, l.params, {{31, 32, 30}, {51, 52, 50}, {71, 72, 70}}, l.params.flag(20), 1);
   const auto functions = activations(l, 10, 2);
-  layer.gate_activation = nonlinearity(l, functions[0]);
-  layer.activation = nonlinearity(l, functions[1]);
+  layer.gate_activation = nonlinearity(functions[0]);
+  layer.activation = nonlinearity(functions[1]);
   return one_way(l, ops::gru(l.b, layer, true), l.params.flag(15));
 }
 
@@ -103,10 +102,10 @@ ops::Recurred run_lstm(const Layer& l, const Message& weights, uint32_t directio
     layer.bias = layer.bias ? ops::add(l.b, *layer.bias, forget) : forget;
   }
   const auto functions = activations(l, l.params.has(10 + direction) ? 10 + direction : 10, 3);
-  layer.gate_activation = nonlinearity(l, functions[0]);
-  layer.activation = nonlinearity(l, functions[1]);
+  layer.gate_activation = nonlinearity(functions[0]);
+  layer.activation = nonlinearity(functions[1]);
   ops::LstmCell cell{.cell = first_state(l, state + 1),
-                     .output_activation = nonlinearity(l, functions[2], false),
+                     .output_activation = nonlinearity(functions[2], false),
                      .clip = params.float32(60) == 0 ? kBound : params.float32(60),
                      .coupled = params.flag(50)};
   if (params.flag(40)) cell.peephole = gates(l, weights, {60, 61, 62}, {units(l)});

@@ -6,6 +6,7 @@
 
 #include "ops/build_boxes.h"
 #include "ops/build_indexing.h"
+#include "ops/build_recurrent.h"
 #include "ops/moments.h"
 #include "ops/random.h"
 #include "ops/resize.h"
@@ -314,6 +315,35 @@ ValueId suppress(RandomBuilder& b, unsigned seed) {
       .indices;
 }
 
+ValueId recurrent(RandomBuilder& b, unsigned seed) {
+  const int64_t gates = std::array{1, 3, 3, 4}[seed % 4];
+  const Shape state{one_of(b, {1, 1, 2, 7}), one_of(b, {1, 5, 16, 43, 150})};
+  const Shape weights{gates * state[1], state[1]};
+  const auto scale = static_cast<float>(1 / std::sqrt(state[1]));
+  const auto function = [](Function which) {
+    return [which](graph::Builder& cell, ValueId x) { return ops::call(cell, which, {x}); };
+  };
+  ops::Recurrence layer{.x = b.floats({b.between(1, 5), state[0], 6}),
+                        .hidden = b.chance(0.5) ? b.floats(state) : b.weights(state),
+                        .input_weights = b.weights({weights[0], 6}),
+                        .hidden_weights = b.chance(0.1)
+                                              ? ops::mul(b, b.floats(weights), double{scale})
+                                              : b.weights(weights, scale),
+                        .bias = b.weights({weights[0]}),
+                        .backward = b.chance(0.5),
+                        .activation = function(Function::tanh),
+                        .gate_activation = function(Function::sigmoid)};
+  if (seed % 4 == 1) layer.hidden_bias = b.weights({weights[0]});
+  if (gates == 1) return ops::rnn(b, layer).sequence;
+  if (gates == 3) return ops::gru(b, layer, seed % 4 == 2).sequence;
+  ops::LstmCell cell{.cell = b.floats(state),
+                     .output_activation = function(Function::tanh),
+                     .coupled = b.chance(0.3)};
+  if (b.chance(0.5)) cell.peephole = b.weights({3 * state[1]});
+  const ops::Recurred result = ops::lstm(b, layer, cell);
+  return ops::add(b, result.sequence, ops::mul(b, result.hidden, result.cell));
+}
+
 constexpr std::array kFamilies{
     Family{"any_conv", any_conv},
     Family{"square_conv", square_conv},
@@ -338,6 +368,7 @@ constexpr std::array kFamilies{
     Family{"scan", scan},
     Family{"random", random},
     Family{"suppress", suppress},
+    Family{"recurrent", recurrent},
 };
 
 }  // namespace
