@@ -1,4 +1,4 @@
-"""Times pippin on an NVIDIA GPU beside compiled PyTorch, in float16. See docs/gpu.md."""
+"""Times pippin on an NVIDIA GPU beside compiled PyTorch. See docs/gpu.md."""
 
 import argparse
 import multiprocessing
@@ -11,10 +11,19 @@ import time
 from collections.abc import Callable
 from multiprocessing.synchronize import Barrier, Lock
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pippin
 
 from bench.settings import ROOT
+
+if TYPE_CHECKING:
+    from torch import Tensor
+    from torch.cuda import CUDAGraph
+
+    from bench.workloads import Workload
+
+FLOAT32 = "-float32"
 
 HEADER = """\
 | workload | pippin | PyTorch | speed | queued: pippin | PyTorch | speed \
@@ -35,7 +44,33 @@ print(time.perf_counter() - start)
 
 
 def model_path(folder: Path, name: str) -> Path:
-    return folder / f"{name}-float16.mlpackage"
+    return folder / f"gpu-{name}.mlpackage"
+
+
+def workload_of(name: str) -> "Workload":
+    from bench.networks.encoders import SpeechEncoder, TextEncoder
+    from bench.workloads import Workload, find_workload
+
+    encoders = [
+        Workload("distilbert", TextEncoder, {"x": (1, 128)}),
+        Workload("distilbert-x8", TextEncoder, {"x": (8, 301)}),
+        Workload("whisper-encoder", SpeechEncoder, {"x": (1, 80, 3000)}),
+    ]
+    return next((each for each in encoders if each.name == name), None) or find_workload(name)
+
+
+def captured(call: Callable[[], "Tensor"]) -> tuple["CUDAGraph", "Tensor"]:
+    """A CUDA graph of `call` and the result that it writes. The current stream is then a new one."""
+    import torch
+
+    stream = torch.cuda.Stream()  # type: ignore[no-untyped-call]
+    stream.wait_stream(torch.cuda.current_stream())
+    torch.cuda.set_stream(stream)
+    for _ in range(3):
+        call()
+    graph = torch.cuda.CUDAGraph()  # type: ignore[no-untyped-call]
+    with torch.cuda.graph(graph):
+        return graph, call()
 
 
 def seconds_per_call(call: Callable[[], object], wait: Callable[[], None], queued: int) -> float:
@@ -64,33 +99,28 @@ def prepare(name: str, folder: Path) -> Callable[[bool], str]:
     import torch
 
     from bench.coreml import save_coreml
-    from bench.workloads import OUTPUT, WORKLOADS
+    from bench.workloads import OUTPUT
 
-    workload = WORKLOADS[name]
+    workload = workload_of(name.removesuffix(FLOAT32))
+    dtype = torch.float32 if name.endswith(FLOAT32) else torch.float16
     path = model_path(folder, name)
     if not path.exists():
-        save_coreml(workload, path, float16=True, arrays=True)
+        save_coreml(workload, path, float16=dtype == torch.float16, arrays=True)
     torch.backends.mha.set_fastpath_enabled(True)
     torch.set_grad_enabled(False)
     torch.backends.cudnn.allow_tf32 = False
-    inputs = {key: torch.from_numpy(x).half().cuda() for key, x in workload.inputs().items()}
+    inputs = {key: torch.from_numpy(x).to("cuda", dtype) for key, x in workload.inputs().items()}
     arrays = {key: x.cpu().numpy() for key, x in inputs.items()}
     np.savez(path.with_suffix(".npz"), allow_pickle=False, **arrays)
     module = workload.module().cuda()
     expected = module(*(x.float() for x in inputs.values()))
 
     torch.backends.cudnn.benchmark = True
-    compiled = torch.compile(module.half(), options={"freezing": True})
-    stream = torch.cuda.Stream()  # type: ignore[no-untyped-call]
-    stream.wait_stream(torch.cuda.current_stream())
-    torch.cuda.set_stream(stream)
-    for _ in range(3):
-        compiled(*inputs.values())
-    graph = torch.cuda.CUDAGraph()  # type: ignore[no-untyped-call]
-    with torch.cuda.graph(graph):
-        theirs = compiled(*inputs.values())
+    compiled = torch.compile(module.to(dtype), options={"freezing": True})
+    graph, theirs = captured(lambda: compiled(*inputs.values()))
+    stream = torch.cuda.current_stream()
 
-    ours = torch.full(expected.shape, torch.nan, dtype=torch.float16, device="cuda")
+    ours = torch.full(expected.shape, torch.nan, dtype=dtype, device="cuda")
     session = pippin.load(path, compute_units="gpu").session()
     session.bind(inputs, {OUTPUT: ours}, stream=stream.cuda_stream)
 
@@ -135,7 +165,12 @@ def main() -> None:
     from bench.workloads import STANDARD
 
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", default=[workload.name for workload in STANDARD])
+    parser.add_argument(
+        "names",
+        nargs="*",
+        default=[workload.name for workload in STANDARD],
+        help=f"in float16, unless they end in {FLOAT32}",
+    )
     parser.add_argument("--folder", type=Path, default=ROOT / "out/bench", help="keeps the models")
     parser.add_argument("--no-starts", action="store_true", help="leave out cold and warm starts")
     arguments = parser.parse_args()
