@@ -147,11 +147,13 @@ class GpuExecutor final : public plan::Executor {
         movers_.emplace_back(program.context, port, addresses_[port.array.id], program.threads);
       }
     }
+    auto compiled = program.kernels.begin();
     for (const Task& task : schedule_.tasks) {
       first_launches_.push_back(launches_.size());
       for (const Kernel& kernel : task.kernels) {
-        launches_.push_back({program.kernels[launches_.size()].get(), kernel.groups, kernel.threads,
-                             kernel.shared_bytes, std::vector<Address>(kernel.arrays.size())});
+        launches_.insert(launches_.end(), kernel.turns,
+                         {(compiled++)->get(), kernel.groups, kernel.threads, kernel.shared_bytes,
+                          std::vector<Address>(kernel.arrays.size())});
       }
     }
     first_launches_.push_back(launches_.size());
@@ -204,8 +206,11 @@ class GpuExecutor final : public plan::Executor {
     auto launch = launches_.begin();
     for (const Task& task : schedule_.tasks) {
       for (const Kernel& kernel : task.kernels) {
-        std::ranges::transform(kernel.arrays, (launch++)->buffers.begin(),
-                               [&](int id) { return addresses_[id]; });
+        for (int64_t turn = 0; turn < kernel.turns; ++turn, ++launch) {
+          std::ranges::transform(kernel.arrays, launch->buffers.begin(),
+                                 [&](int id) { return addresses_[id]; });
+          if (turn > 0) launch->buffers[0].offset += turn * graph::kHeldBytes;
+        }
       }
       if (!task.callback) continue;
       Exposed& exposed = exposed_[&task];

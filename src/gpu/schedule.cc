@@ -54,7 +54,9 @@ Task make_task(Generator& generator, const Group& group, const std::map<ValueId,
                            error.what());
   }
   const Target& target = generator.target();
-  for (const Kernel& kernel : task.kernels) task.seconds += kernel.seconds + target.launch_seconds;
+  for (const Kernel& kernel : task.kernels) {
+    task.seconds += static_cast<double>(kernel.turns) * (kernel.seconds + target.launch_seconds);
+  }
   const auto* custom = group.head->as<custom::Custom>();
   if (custom == nullptr || !custom->code.gpu_body.empty()) return task;
 

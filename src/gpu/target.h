@@ -4,6 +4,8 @@
 
 namespace pippin::gpu {
 
+inline constexpr int kLargestCluster = 8;
+
 enum class Api : uint8_t { cuda, opencl };
 
 /// All that kernels and estimates know of a device, so that they can be made without one.
@@ -23,7 +25,8 @@ struct Target {
 
   bool has_tensor_cores() const { return architecture >= 80; }
   bool has_warpgroups() const { return architecture == 90; }
-  bool has_bulk_copies() const { return architecture >= 90; }
+  /// Groups that run together and write to each other's shared memory; and bulk copies.
+  bool has_clusters() const { return architecture >= 90; }
   /// Whether a kernel can start while the one before it ends.
   bool overlaps_launches() const { return architecture >= 90; }
 };

@@ -206,6 +206,16 @@ Lanes Code::load(const Array& array, const std::vector<Index>& offsets) {
   return values;
 }
 
+Lanes Code::load_shared(const Index& word, int64_t count) {
+  const std::string name = fmt::format("v{}", names_++);
+  line("const {0} {1} = *(LOCAL {0}*)((LOCAL uint*)shared + {2});", word_type(4 * count), name,
+       word.text());
+  Lanes values;
+  for (int64_t i = 0; i < count; ++i)
+    values.push_back({unpacked(DType::float32, name, 4 * count, i)});
+  return values;
+}
+
 std::string Code::packed(DType element, std::span<const Scalar> values) {
   std::vector<std::string> words;
   for (size_t i = 0; i < values.size(); ++i) {
@@ -282,8 +292,9 @@ Kernel Code::finish(const std::string& name, double seconds) {
                    : fmt::format("  __local uint4 shared[{}];\n", (kernel_.shared_bytes + 15) / 16);
   }
   const std::string head =
-      cuda ? fmt::format("extern \"C\" __global__ __launch_bounds__({}, {})", kernel_.threads,
-                         resident_)
+      cuda ? fmt::format("extern \"C\" __global__ __launch_bounds__({}, {}){}", kernel_.threads,
+                         resident_,
+                         cluster_ > 1 ? fmt::format(" __cluster_dims__({})", cluster_) : "")
            : fmt::format("__kernel __attribute__((reqd_work_group_size({}, 1, 1)))",
                          kernel_.threads);
   kernel_.name = "pippin_" + name;

@@ -43,6 +43,8 @@ struct Kernel {
   int threads = 1;
   int64_t shared_bytes = 0;
   double seconds = 0;  ///< Estimated, without the launch.
+  /// It is launched this often, each time with its first array one int32 further on.
+  int64_t turns = 1;
 };
 
 /// Writes one kernel, in the C that CUDA and OpenCL share once each has its prelude.
@@ -90,6 +92,8 @@ class Code {
   Lanes load(const Array& array, const std::vector<Index>& offsets);
   void store(const Array& array, const std::vector<Index>& offsets, const Lanes& values,
              const std::vector<Condition>& conditions);
+  /// One, two or four floats from an aligned word of shared memory on.
+  Lanes load_shared(const Index& word, int64_t count);
   /// Elements side by side in one unsigned word, or a vector of two or four.
   static std::string packed(DType element, std::span<const Scalar> values);
 
@@ -97,6 +101,8 @@ class Code {
   void use_shared(int64_t bytes) { kernel_.shared_bytes = std::max(kernel_.shared_bytes, bytes); }
   /// Limits the registers so that this many groups fit one multiprocessor.
   void want_resident(int groups) { resident_ = groups; }
+  /// Each run of this many groups is a cluster.
+  void use_clusters(int64_t groups) { cluster_ = groups; }
 
   /// The estimate is the longer of `seconds` and the time to move each array once.
   Kernel finish(const std::string& name, double seconds = 0);
@@ -109,6 +115,7 @@ class Code {
   const Target& target_;
   Kernel kernel_;
   int resident_ = 1;
+  int64_t cluster_ = 1;
   int names_ = 0;
 
   std::vector<Array> arrays_;

@@ -18,7 +18,10 @@ typedef unsigned int uint;
 #define as_float __uint_as_float
 #define as_uint __float_as_uint
 #define to_integer __float2int_rz
-#define rough_exp __expf
+INLINE float rough_exp(float value) {
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(value) : "f"(value * 1.44269504f));
+  return value;
+}
 INLINE float reciprocal(float value) {
   asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(value));
   return value;
@@ -108,12 +111,12 @@ std::string definition_of(ops::Function function, bool integer) {
   for (size_t i = 0; i < parameters.size(); ++i) {
     parameters[i] = fmt::format("{} {}", integer ? "long" : "float", "abc"[i]);
   }
-  // The sigmoids divide by a sum of at least 1. A reciprocal is then within an ulp or two, and has
-  // none of the branches of an exact division.
+  // The sigmoids divide by a sum of at least 1. The device's own reciprocal and exponential then
+  // leave them within a few ulps of 1, at a third of the instructions.
   std::string formula(formula_of(function, integer));
-  constexpr std::string_view kSigmoid = "/ (1.0f +";
+  constexpr std::string_view kSigmoid = "/ (1.0f + exp(";
   if (const size_t at = formula.find(kSigmoid); at != std::string::npos) {
-    formula.replace(at, kSigmoid.size(), "* reciprocal(1.0f +");
+    formula.replace(at, kSigmoid.size(), "* reciprocal(1.0f + rough_exp(");
   }
   return fmt::format("INLINE {0} {0}_{1}({2}) {{ return ({0})({3}); }}", integer ? "int" : "float",
                      ops::name_of(function), fmt::join(parameters, ", "), formula);

@@ -110,7 +110,7 @@ class CudaQueue final : public Queue {
   }
 
   void replay(size_t number, std::span<const Launch> launches) override {
-    if (launches.size() == 1) return launch(launches[0]);  // Quicker than a graph of one.
+    // Even a graph of one kernel starts 2 us sooner than a plain launch.
     const Current current(context_);
     if (number >= graphs_.size()) graphs_.resize(number + 1);
     if (!graphs_[number].instance) graphs_[number] = record(launches);

@@ -3,7 +3,6 @@
 #include "base/hash.h"
 #include "gpu/kernels/rules.h"
 #include "ops/conv.h"
-#include "ops/pointwise.h"
 #include "ops/pool.h"
 #include "ops/random.h"
 #include "ops/resize.h"
@@ -70,36 +69,35 @@ double work_per_element(const graph::Graph& graph, const Node& node) {
 
 }  // namespace
 
-Lanes evaluate_pointwise(Access& access, const Node& node, const Points& points, ValueId known,
-                         const Lanes& values) {
+Lanes evaluate(Code& code, const ops::Pointwise& expression, size_t count,
+               FunctionRef<Lanes(int)> read) {
   using Kind = ops::Term::Kind;
   std::vector<Lanes> results;
-  for (const ops::Term& term : node.as<ops::Pointwise>()->terms) {
-    Lanes lanes;
-    if (term.kind == Kind::input) {
-      const ValueId input = node.inputs[term.arguments[0]];
-      Points sources;
-      for (const Point& point : points) {
-        sources.push_back(broadcast_point(point, access.graph.shape(input)));
-      }
-      lanes = input == known ? values : access.read(input, sources);
-    }
-    for (size_t lane = lanes.size(); lane < points.size(); ++lane) {
+  for (const ops::Term& term : expression.terms) {
+    Lanes lanes = term.kind == Kind::input ? read(term.arguments[0]) : Lanes();
+    for (size_t lane = lanes.size(); lane < count; ++lane) {
       if (term.kind == Kind::literal) {
         lanes.push_back(literal(term.value, term.integer));
       } else if (term.kind == Kind::convert) {
-        lanes.push_back(access.code.convert(results[term.arguments[0]][lane], term.integer));
+        lanes.push_back(code.convert(results[term.arguments[0]][lane], term.integer));
       } else {
         Lanes arguments;
-        for (int i = 0; i < ops::arity_of(term.function); ++i) {
+        for (int i = 0; i < term.arity(); ++i)
           arguments.push_back(results[term.arguments[i]][lane]);
-        }
-        lanes.push_back(access.code.call(term.function, arguments));
+        lanes.push_back(code.call(term.function, arguments));
       }
     }
     results.push_back(std::move(lanes));
   }
   return results.back();
+}
+
+Lanes evaluate_pointwise(Access& access, const Node& node, const Points& points, ValueId known,
+                         const Lanes& values) {
+  return evaluate(access.code, *node.as<ops::Pointwise>(), points.size(), [&](int position) {
+    const ValueId input = node.inputs[position];
+    return input == known ? values : access.read_broadcast(input, points);
+  });
 }
 
 Lanes compute_pointwise(Access& access, const Node& node, const Points& points) {
@@ -112,12 +110,8 @@ Lanes compute_resize(Access& access, const Node& node, const Points& points) {
 
 Lanes compute_gather(Access& access, const Node& node, const Points& points) {
   const int64_t size = access.graph.shape(node.inputs[0])[1];
-  Points sources;
-  for (const Point& point : points) {
-    sources.push_back(broadcast_point(point, access.graph.shape(node.inputs[1])));
-  }
-  const Lanes indices = access.read(node.inputs[1], sources);
-  sources = points;
+  const Lanes indices = access.read_broadcast(node.inputs[1], points);
+  Points sources = points;
   for (size_t lane = 0; lane < points.size(); ++lane) {
     const std::string position =
         access.code.let("idx", fmt::format("MIN(MAX({0} < 0 ? {0} + {1} : {0}, 0), {2})",
@@ -155,7 +149,7 @@ Kernels generate_map(Generator& generator, const Group& group) {
   const Walk walk(shape, role_of(node) == Role::anchor ? apparent_strides(fusion, node.inputs[0])
                                                        : fusion.storage(node.outputs[0]).strides);
   // Small tensors get more threads instead of wider ones.
-  const int64_t widest = fusion.storage(group.result()).element == DType::float16 ? 8 : 4;
+  const int64_t widest = generator.vector_of(group.result());
   const int64_t lanes = lanes_for(
       walk.size(), std::clamp<int64_t>(walk.size() / (int64_t{256} * target.units), 2, widest));
   const double seconds = static_cast<double>(walk.size()) *

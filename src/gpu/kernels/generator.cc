@@ -109,6 +109,11 @@ Lanes Access::read(ValueId value, const Points& points) {
   return compute(*this, *generator.fusion().producer(value), points);
 }
 
+Lanes Access::read_broadcast(ValueId value, Points points) {
+  for (Point& point : points) point = broadcast_point(point, graph.shape(value));
+  return read(value, points);
+}
+
 Lanes Access::write(const Group& group, Points points, Lanes values,
                     const std::vector<Condition>& conditions) {
   ValueId value = group.head->outputs[0];

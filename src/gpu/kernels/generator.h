@@ -34,8 +34,18 @@ class Generator {
   /// Where an element lies, if only views come between it and memory.
   std::optional<Place> locate(ValueId value, Point point) const;
 
-  /// Which tiling each product takes, counted from the fastest by estimate. Tests and the fitting
-  /// of the estimates try the others.
+  /// How many of a value's elements move with one instruction.
+  int64_t vector_of(ValueId value) const {
+    return arrays_[value].element == DType::float16 ? 8 : 4;
+  }
+
+  /// The option that is `tiling_rank` places behind the fastest by estimate. Tests and the fitting
+  /// of the estimates try other ranks than 0.
+  template <class Option, class Seconds>
+  const Option& choose(std::vector<Option>& options, Seconds seconds) const {
+    std::ranges::stable_sort(options, {}, seconds);
+    return options[tiling_rank % options.size()];
+  }
   size_t tiling_rank = 0;
 
   /// By value: the sums and sums of squares (N, C, parts, 2) that its producer gathered.
@@ -56,6 +66,8 @@ class Access {
   Access(Generator& owner, Code& kernel) : generator(owner), graph(owner.graph()), code(kernel) {}
 
   Lanes read(ValueId value, const Points& points);
+  /// Of an operand that broadcasts to the points' shape.
+  Lanes read_broadcast(ValueId value, Points points);
   /// Takes the head's results through the group's epilogue, stores those whose condition holds, and
   /// returns them all.
   Lanes write(const Group& group, Points points, Lanes values,

@@ -17,7 +17,7 @@ class ProductWriter {
         access_(generator, code_),
         tile_(access_, *group.head, product, tiling, "sums"),
         with_moments_(gathers_moments(generator, group, product)),
-        bulk_(product.weights && generator.target().has_bulk_copies()) {
+        bulk_(product.weights && generator.target().has_clusters()) {
     // Groups that run together share a patch.
     const Point place = unflatten(code_.group(), {product.batches, tiling.tiles_down,
                                                   tiling.tiles_across, tiling.tiles_columns});
@@ -52,7 +52,7 @@ class ProductWriter {
       const Index free = code_.let((stage + ahead) % choice_.slots);
       if (weights_) code_.when(refills, [&] { load_weights(next, free); });
       if (bulk_)
-        code_.line("AWAIT_BULK({}, {});", barrier_of(slot), (stage / choice_.slots % 2).text());
+        code_.line("AWAIT_BYTES({}, {});", barrier_of(slot), (stage / choice_.slots % 2).text());
       const Multiplication work = tile_.multiplication(slot);
       multiply(code_, product_, tiling_, work);
       code_.when(refills, [&] { load_operands(next, free); });
@@ -88,8 +88,9 @@ class ProductWriter {
   // come as far as the cache.
   void begin_weights(int64_t stages) {
     code_.when(bulk_ ? less(code_.thread(), 1) : false, [&] {
-      code_.repeat(choice_.slots, 1,
-                   [&](const Index& slot) { code_.line("PREPARE_BULK({});", barrier_of(slot)); });
+      code_.repeat(choice_.slots, 1, [&](const Index& slot) {
+        code_.line("PREPARE_BARRIER({});", barrier_of(slot));
+      });
     });
     code_.repeat(stages, 1, [&](const Index& stage) { load_weights(stage, stage); });
     if (!bulk_) return;
@@ -104,8 +105,9 @@ class ProductWriter {
     const Index base = tile_.start_of(slot) + tiling_.left_size;
     const Index first = stage * stage_granules();
     if (bulk_) {
-      code_.line("if ({}) COPY_BULK({}, {}, {}, {});", less(code_.thread(), 1).text(), base.text(),
-                 weights_at(first), stage_granules() * kVectorBytes, barrier_of(slot));
+      code_.line("if ({0}) {{ EXPECT_BYTES({4}, {3}); COPY_BULK({1}, {2}, {3}, {4}); }}",
+                 less(code_.thread(), 1).text(), base.text(), weights_at(first),
+                 stage_granules() * kVectorBytes, barrier_of(slot));
       return;
     }
     tile_.for_each_item(stage_granules(), [&](const Index& item, const Condition& exists) {

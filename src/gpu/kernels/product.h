@@ -1,5 +1,6 @@
 #pragma once
 
+#include "gpu/codegen/copies.h"
 #include "gpu/kernels/generator.h"
 #include "ops/window.h"
 
@@ -163,8 +164,6 @@ void multiply(Code& code, const Product& product, const Tiling& tiling, const Mu
 void await_multiplication(Code& code, const Product& product, const Multiplication& work);
 /// About how many clocks a multiprocessor takes for two steps of one block.
 double multiplication_clocks(const Target& target, const Product& product, const Tiling& tiling);
-/// Defines PERMUTED and the macros that copy granules to shared memory.
-void define_copies(Code& code);
 
 Array packed_weights(Generator& generator, const graph::Constant& constant, const Product& product,
                      const Tiling& tiling);

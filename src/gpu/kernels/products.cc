@@ -19,8 +19,8 @@ std::optional<Kernel> fastest(Generator& generator, const Group& group,
     }
   }
   if (options.empty()) return {};
-  std::ranges::stable_sort(options, {}, [](const auto& option) { return option.second.seconds; });
-  const auto& [product, tiling] = options[generator.tiling_rank % options.size()];
+  const auto& [product, tiling] =
+      generator.choose(options, [](const auto& option) { return option.second.seconds; });
   return generate_product(generator, group, *product, tiling);
 }
 

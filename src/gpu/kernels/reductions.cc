@@ -48,11 +48,11 @@ struct Source {
         strides(apparent_strides(generator.fusion(), value)),
         kept(shape, strides, ~axes),
         folded(shape, strides, axes),
-        widest(generator.graph().type(value).dtype == DType::float16 ? 8 : 4) {}
+        widest(generator.vector_of(value)) {}
 
   Teams teams(const Target& target, int64_t parts = 1) const {
-    return {target, kept.size() * parts, ceil_div(folded.size(), parts),
-            folded.finest_stride() < kept.finest_stride(), widest};
+    return Teams::of(target, kept.size() * parts, ceil_div(folded.size(), parts),
+                     folded.finest_stride() < kept.finest_stride(), widest);
   }
   Point point(const Index& row, const Index& position) const {
     Point result(shape.rank());
@@ -103,7 +103,7 @@ Kernel merge_parts(Generator& generator, const Group& group, const Fold& fold, c
                    Conclude conclude) {
   const auto fields = std::ssize(fold.empty);
   const int64_t parts = partial.size / fields / row_count;
-  Rows rows(generator, {generator.target(), row_count, parts, true, 2});
+  Rows rows(generator, Teams::of(generator.target(), row_count, parts, true, 2));
   const auto states = rows.fold(fold, [&](const Rows::Step& step) {
     std::vector<State> found;
     for (size_t lane = 0; lane < step.rows.size(); ++lane) {
@@ -121,7 +121,7 @@ Kernel merge_parts(Generator& generator, const Group& group, const Fold& fold, c
 int64_t parts_for(const Source& source, const Target& target) {
   const Teams teams = source.teams(target);
   const int64_t steps = teams.length / teams.members / (teams.along ? teams.lanes : 1);
-  int64_t parts = steps < 64 ? 1 : std::min(steps / 8, int64_t{8} * target.units / teams.groups);
+  int64_t parts = steps < 64 ? 1 : std::min(steps / 8, int64_t{8} * target.units / teams.groups());
   while (parts > 1 && teams.length % parts != 0) --parts;
   return std::max<int64_t>(parts, 1);
 }
@@ -216,9 +216,9 @@ Kernel generate_dot_products(Generator& generator, const Group& group) {
   const bool transposed = node.as<ops::MatMul>()->transpose_b;
   const Shape strides = apparent_strides(generator.fusion(), node.inputs[1]);
   const bool along = (strides[right.rank() - 1] <= strides[right.rank() - 2]) == transposed;
-  const int64_t widest = generator.arrays()[node.inputs[1]].element == DType::float16 ? 8 : 4;
+  const int64_t widest = generator.vector_of(node.inputs[1]);
   Rows rows(generator,
-            {generator.target(), shape.elements(), left[left.rank() - 1], along, widest});
+            Teams::of(generator.target(), shape.elements(), left[left.rank() - 1], along, widest));
   Access& access = rows.access();
   const auto states = rows.fold_values(sum_fold(false), [&](const Rows::Step& step) {
     std::array<Points, 2> sources;

@@ -2,36 +2,34 @@
 
 #include <bit>
 
-#include "base/arithmetic.h"
-
 namespace pippin::gpu {
 
-Teams::Teams(const Target& target, int64_t row_count, int64_t row_length, bool contiguous,
-             int64_t widest)
-    : rows(row_count), length(row_length), along(contiguous) {
-  const bool cuda = target.api == Api::cuda;
-  lanes = lanes_for(along ? length : rows, widest);
-  const int64_t slots = along ? rows : rows / lanes;
+Teams Teams::of(const Target& target, int64_t rows, int64_t length, bool along, int64_t widest) {
   const auto power = [](int64_t count) {
     return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(count)));
   };
+  int64_t lanes = lanes_for(along ? length : rows, widest);
+  // Few rows get more threads instead of wider ones.
+  while (!along && lanes > 2 && rows / lanes < int64_t{8} * target.units) lanes /= 2;
+  const int64_t slots = along ? rows : rows / lanes;
   const int64_t steps = along ? length / lanes : length;
-  const int64_t threads = !cuda ? 64 : along && steps <= 256 ? 128 : 256;
+  int64_t threads = along && steps <= 256 ? 128 : 256;
+  if (steps > 1024 && slots <= (along ? 1 : 8) * int64_t{target.units}) threads = 1024;
+  if (target.api != Api::cuda) threads = 64;
   // A warp merges without a barrier, so short rows get no more than one.
   const int64_t most =
       along ? (steps <= 256 ? 32 : threads) : threads / std::min<int64_t>(power(slots), 8);
-  members = std::min(power(ceil_div(steps, along ? 1 : 2)), most);
+  int64_t members = std::min(power(ceil_div(steps, along ? 1 : 2)), most);
   // Once the device is full, more threads only add merges.
-  while (along && members > 4 && steps <= 4 * members &&
-         slots * members > int64_t{512} * target.units)
+  while (members > 1 && steps <= 4 * members && slots * members > int64_t{1024} * target.units) {
     members /= 2;
-  teams = threads / members;
-  groups = ceil_div(slots, teams);
+  }
+  return {rows, length, along, lanes, members, threads / members};
 }
 
 Rows::Rows(Generator& generator, const Teams& teams)
     : teams_(teams),
-      code_(generator.target(), teams.groups, static_cast<int>(teams.teams * teams.members)),
+      code_(generator.target(), teams.groups(), static_cast<int>(teams.threads())),
       access_(generator, code_) {
   const Index thread = code_.thread();
   member_ = teams.along ? thread % teams.members : thread / teams.teams;
@@ -48,7 +46,7 @@ void Rows::for_each_step(FunctionRef<void(const Step&)> body) {
   // Written out, a short row is loaded once for all passes.
   const int64_t unrolled = code_.target().api == Api::cuda ? 8 : 1;
   code_.repeat(
-      ceil_div(teams_.length, teams_.members * width), unrolled,
+      teams_.steps(), unrolled,
       [&](const Index& turn) {
         const Index first = (turn * teams_.members + member_) * width;
         Step step{.valid = exists_ && less(first, teams_.length)};
@@ -103,7 +101,6 @@ void Rows::merge(const Fold& fold, const State& into, const State& other) {
   code_.line("{{ {}{}{} }}", before, fold.merge, after);
 }
 
-// Leaves each member of a team with the team's state.
 void Rows::share(const Fold& fold, const std::vector<State>& states) {
   const int64_t spacing = teams_.along ? 1 : teams_.teams;
   int64_t merged = 1;
@@ -119,7 +116,7 @@ void Rows::share(const Fold& fold, const std::vector<State>& states) {
   }
   if (merged == teams_.members) return;
 
-  const int64_t threads = teams_.teams * teams_.members;
+  const int64_t threads = teams_.threads();
   const auto cells = [&](size_t row, const Index& thread) {
     State result = fold.empty;
     for (size_t i = 0; i < result.size(); ++i) {

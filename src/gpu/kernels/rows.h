@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/arithmetic.h"
 #include "gpu/kernels/generator.h"
 
 // Kernels in which a team of threads shares each row, and merges what its members found.
@@ -18,16 +19,20 @@ struct Fold {
 
 /// How the threads of a kernel share out `rows` rows of `length` elements.
 struct Teams {
-  Teams(const Target& target, int64_t row_count, int64_t row_length, bool contiguous,
-        int64_t widest);
+  /// The teams that suit a device. A thread's lanes are at most `widest`.
+  static Teams of(const Target& target, int64_t rows, int64_t length, bool along, int64_t widest);
 
   int64_t rows;
   int64_t length;
   bool along;  ///< Whether a thread's lanes, and neighbouring threads, lie along a row.
   int64_t lanes;
   int64_t members;
-  int64_t teams;
-  int64_t groups;
+  int64_t teams;  ///< In a group.
+
+  int64_t threads() const { return teams * members; }
+  int64_t groups() const { return ceil_div(along ? rows : rows / lanes, teams); }
+  /// The steps in which a team covers its row.
+  int64_t steps() const { return ceil_div(length, members * (along ? lanes : 1)); }
 };
 
 /// One kernel's view of its rows.
@@ -44,6 +49,7 @@ class Rows {
 
   Access& access() { return access_; }
   const std::vector<Index>& rows() const { return rows_; }
+  const Index& member() const { return member_; }
   size_t row_of(size_t lane) const { return teams_.along ? 0 : lane; }
   Condition leads() const { return exists_ && less(member_, 1); }
 
@@ -52,10 +58,12 @@ class Rows {
   std::vector<State> fold(const Fold& fold, FunctionRef<std::vector<State>(const Step&)> read);
   /// Where `read` gives a value per lane.
   std::vector<State> fold_values(const Fold& fold, FunctionRef<Lanes(const Step&)> read);
+  /// Leaves each member of a team with the team's states. It may take a word of shared memory for
+  /// each field and thread, from the start.
+  void share(const Fold& fold, const std::vector<State>& states);
 
  private:
   void merge(const Fold& fold, const State& into, const State& other);
-  void share(const Fold& fold, const std::vector<State>& states);
 
   Teams teams_;
   Code code_;

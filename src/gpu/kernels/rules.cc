@@ -33,6 +33,7 @@ constexpr std::array kRules{
     Rule{"scan", Role::anchor, nullptr, generate_scan},
     Rule{"softmax", Role::anchor, nullptr, generate_softmax},
     Rule{"custom", Role::closed, nullptr, generate_custom},
+    Rule{"recurrent", Role::closed, nullptr, generate_recurrent},
     Rule{"scatter", Role::closed, nullptr, generate_scatter},
     Rule{"sort", Role::closed, nullptr, generate_sort},
     Rule{"suppress", Role::closed, nullptr, generate_suppress},

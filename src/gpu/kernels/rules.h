@@ -1,6 +1,7 @@
 #pragma once
 
 #include "gpu/kernels/generator.h"
+#include "ops/pointwise.h"
 
 // The GPU code of the primitives. The table in rules.cc says which of these serves each.
 namespace pippin::gpu {
@@ -26,6 +27,9 @@ Lanes compute_concat(Access& access, const Node& node, const Points& points);
 
 // elements.cc
 
+/// The value of an expression in each of `count` lanes. `read` gives those of an input.
+Lanes evaluate(Code& code, const ops::Pointwise& expression, size_t count,
+               FunctionRef<Lanes(int)> read);
 /// With `values` in place of reading the input `known`.
 Lanes evaluate_pointwise(Access& access, const Node& node, const Points& points, ValueId known,
                          const Lanes& values);
@@ -71,6 +75,10 @@ Kernels generate_scan(Generator& generator, const Group& group);
 Kernels generate_sort(Generator& generator, const Group& group);
 Kernels generate_scatter(Generator& generator, const Group& group);
 Kernels generate_suppress(Generator& generator, const Group& group);
+
+// recurrent.cc
+
+Kernels generate_recurrent(Generator& generator, const Group& group);
 
 // custom.cc
 

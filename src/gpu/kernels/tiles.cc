@@ -179,39 +179,4 @@ double multiplication_clocks(const Target& target, const Product& product, const
   return 64 * columns * depth / target.lanes * 1.2 + loads * (product.halves ? 4 : 1);
 }
 
-void define_copies(Code& code) {
-  code.define("#define PERMUTED(index, mask) ((index) ^ ((index) >> 3 & (mask)))");
-  if (code.target().has_bulk_copies()) {
-    // One thread starts a copy, and all wait on a barrier in shared memory that counts its bytes.
-    code.define(R"(#define PREPARE_BULK(barrier) \
-  asm volatile("mbarrier.init.shared::cta.b64 [%0], 1; fence.proxy.async.shared::cta;" \
-               :: "r"(SHARED_ADDRESS(barrier)) : "memory")
-#define COPY_BULK(index, source, bytes, barrier) \
-  asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%3], %2;" \
-               "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes " \
-               "[%0], [%1], %2, [%3];" \
-               :: "r"(SHARED_ADDRESS(index)), "l"(source), "r"(bytes), "r"(SHARED_ADDRESS(barrier)) \
-               : "memory")
-#define AWAIT_BULK(barrier, parity) \
-  asm volatile("{.reg .pred done; WAIT: mbarrier.try_wait.parity.shared::cta.b64 done, [%0], %1;" \
-               "@!done bra WAIT;}" :: "r"(SHARED_ADDRESS(barrier)), "r"((int)(parity)) : "memory"))");
-  }
-  if (!code.target().has_tensor_cores()) {
-    code.define(R"(#define COPY_GRANULE(index, source, valid) \
-  shared[index] = (valid) ? *(GLOBAL const uint4*)(source) : make_uint4(0, 0, 0, 0)
-#define COMMIT_COPIES()
-#define AWAIT_COPIES(pending))");
-    return;
-  }
-  // Warpgroups read shared memory by a path of their own, which needs the fence.
-  code.define(fmt::format(
-      R"(#define SHARED_ADDRESS(index) ((uint)__cvta_generic_to_shared(shared) + 16 * (uint)(index))
-#define COPY_GRANULE(index, source, valid) \
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" \
-               :: "r"(SHARED_ADDRESS(index)), "l"(source), "r"((valid) ? 16 : 0))
-#define COMMIT_COPIES() asm volatile("cp.async.commit_group;")
-#define AWAIT_COPIES(pending) asm volatile("cp.async.wait_group " #pending ";{}" ::: "memory"))",
-      code.target().has_warpgroups() ? " fence.proxy.async.shared::cta;" : ""));
-}
-
 }  // namespace pippin::gpu
