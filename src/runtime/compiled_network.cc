@@ -1,7 +1,6 @@
 #include "runtime/compiled_network.h"
 
 #include "base/fail.h"
-#include "graph/segment.h"
 #include "plan/budget_error.h"
 #include "runtime/views.h"
 
@@ -65,6 +64,7 @@ CompiledNetwork::CompiledNetwork(const graph::Stage& stage, graph::Specializatio
     segment = graph::next_segment(graph, specialization);
     graph = std::move(segment.graph);
     gives_outputs = segment.last;
+    turn = segment.turn;
     specialization = {.shapes = specialization.shapes, .history = specialization.history};
   }
   // Shapes after a guess may not be the real ones.

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graph/definition.h"
+#include "graph/segment.h"
 #include "plan/program.h"
 
 namespace pippin::runtime {
@@ -34,7 +34,8 @@ struct CompiledNetwork {
   int score_port = -1;
   bool has_decisions = false;
   bool gives_outputs = true;  ///< False for a segment that ends at a decision.
-  int64_t staged_bytes = 0;   ///< Of staged ports, and of results kept for later stages.
+  std::optional<graph::TurnEnd> turn;
+  int64_t staged_bytes = 0;  ///< Of staged ports, and of results kept for later stages.
   std::unique_ptr<plan::Program> program;
 };
 

@@ -11,7 +11,7 @@ namespace pippin::runtime {
 class Decisions {
  public:
   /// Makes `specialization` ask for the first segment.
-  static void begin(graph::Specialization& specialization);
+  void begin(graph::Specialization& specialization);
   /// Makes it ask for the whole graph again.
   static void end(graph::Specialization& specialization);
 
@@ -23,8 +23,18 @@ class Decisions {
                graph::Specialization& specialization);
 
  private:
+  /// What the next turn of a loop goes back to.
+  struct Mark {
+    graph::Tensor outcome;
+    uint64_t history = 0;  ///< Before the decision.
+    size_t carried = 0;    ///< After it, but for a loop's variables.
+  };
+
   std::map<graph::ValueId, graph::Tensor> carried_;
-  std::vector<graph::Tensor> outcomes_;
+  /// A turn writes its variables here, since it still reads their old values.
+  std::map<graph::ValueId, graph::Tensor> next_;
+  std::vector<Mark> marks_;  ///< By decision.
+  int64_t turns_ = 0;
 };
 
 }  // namespace pippin::runtime

@@ -11,11 +11,13 @@
 #include "plan/budget_error.h"
 #include "runtime/checks.h"
 #include "runtime/runner.h"
+#include "runtime/views.h"
 
 namespace pippin::runtime {
 namespace {
 
 constexpr int kMaxThreads = 1024;
+constexpr int64_t kLargestTriedSize = 1024;
 
 int thread_count(const Options& options) {
   if (!options.threads) return usable_cores();
@@ -46,6 +48,13 @@ bool takes_other_shapes(const graph::Stage& stage, const graph::Network& network
   });
 }
 
+int64_t state_bytes(const ModelDescription& model) {
+  int64_t bytes = 0;
+  for (const FeatureDescription& state : model.states)
+    bytes += dense_bytes(graph::held_as(state.dtype), state.shape.value_or(Shape{}));
+  return bytes;
+}
+
 void append(Plan& plan, const Plan& stage) {
   plan.steps.insert(plan.steps.end(), stage.steps.begin(), stage.steps.end());
   plan.notes.insert(plan.notes.end(), stage.notes.begin(), stage.notes.end());
@@ -66,10 +75,23 @@ Plan plan_of(const WiredStage& wired) {
   return {.steps = {step}, .peak_bytes = bytes, .weight_bytes = bytes};
 }
 
-std::optional<graph::Specialization> declared_shapes(const graph::Stage& stage, bool smallest) {
+// The smallest shape, with each ranged axis as near to `size` as it may be.
+std::optional<Shape> raised_shape(const FeatureDescription& input, int64_t size) {
+  std::optional<Shape> shape = smallest_shape(input);
+  if (!shape || !input.shapes.empty()) return shape;
+  for (int axis = 0; axis < std::ssize(input.ranges); ++axis)
+    (*shape)[axis] =
+        std::max((*shape)[axis], std::min(size, input.ranges[axis].max.value_or(size)));
+  return shape;
+}
+
+// Without a `size`, the default shapes.
+std::optional<graph::Specialization> declared_shapes(const graph::Stage& stage,
+                                                     std::optional<int64_t> size = {}) {
   graph::Specialization result;
   for (const FeatureDescription& input : stage.inputs) {
-    std::optional<Shape> shape = smallest || !input.shape ? smallest_shape(input) : input.shape;
+    std::optional<Shape> shape =
+        size || !input.shape ? raised_shape(input, size.value_or(1)) : input.shape;
     if (input.kind == FeatureKind::int64 || input.kind == FeatureKind::real) shape = Shape{1};
     if (!shape) return std::nullopt;
     result.shapes.push_back(*shape);
@@ -106,19 +128,25 @@ void at_declared_shapes(const graph::Stage& stage,
                         FunctionRef<void(const graph::Specialization&)> use) {
   const std::string& refusal = std::get<graph::Network>(stage.body).refusal;
   require<UnsupportedError>(refusal.empty(), "{}", refusal);
-  const auto preferred = declared_shapes(stage, false);
-  const auto smallest = declared_shapes(stage, true);
-  if (!preferred || !smallest) return;
-  if (preferred->shapes == smallest->shapes) return use(*preferred);
+  std::optional<graph::Specialization> tried = declared_shapes(stage);
+  if (!tried) return;
   try {
-    use(*preferred);
-  } catch (const Error&) {
+    use(*tried);
+  } catch (const Error& error) {
     const std::exception_ptr at_default = std::current_exception();
-    try {
-      use(*smallest);
-    } catch (const ModelError&) {
-      std::rethrow_exception(at_default);
+    const int64_t largest = dynamic_cast<const ModelError*>(&error) ? kLargestTriedSize : 1;
+    for (int64_t size = 1; size <= largest; size *= 2) {
+      const auto previous = std::exchange(tried, declared_shapes(stage, size));
+      if (tried.value().shapes == previous.value().shapes) continue;
+      try {
+        return use(*tried);
+      } catch (const UnsupportedError&) {
+        break;
+      } catch (const ModelError&) {
+        continue;
+      }
     }
+    std::rethrow_exception(at_default);
   }
 }
 
@@ -228,7 +256,7 @@ void LoadedModel::share_budget(std::optional<int64_t> given) {
 
 // What the model holds whatever its plans.
 int64_t LoadedModel::fixed_bytes() const {
-  int64_t bytes = definition_.held_bytes;
+  int64_t bytes = definition_.held_bytes + state_bytes(description());
   for (const graph::Stage& stage : definition_.stages) {
     using Procedure = std::shared_ptr<const graph::Procedure>;
     if (const auto* procedure = std::get_if<Procedure>(&stage.body)) bytes += (*procedure)->bytes();
@@ -242,6 +270,10 @@ Plan LoadedModel::plan(std::vector<std::optional<Shape>> shapes) {
   if (definition_.held_bytes > 0) {
     plan.notes.push_back(fmt::format("{} hold a copy of the model, to plan other input shapes",
                                      format_bytes(definition_.held_bytes)));
+  }
+  if (const int64_t bytes = state_bytes(description()); bytes > 0) {
+    plan.peak_bytes += bytes;
+    plan.notes.push_back(fmt::format("{} hold one state", format_bytes(bytes)));
   }
   for (const WiredStage& wired : stages_) {
     const graph::Network* network = wired.network();

@@ -80,8 +80,9 @@ class LoadedModel {
   std::array<std::atomic<Runner*>, 32> idle_runners_{};
 };
 
-/// Calls `use` with a network's default shapes and, if that fails, with its smallest: a flexible
-/// model loads if those can run. Does nothing if some input declares no shape.
+/// Calls `use` with a network's default shapes. While that fails, it tries the smallest and then
+/// ever larger ones, since a converter's ranges begin at 1 whatever the layers need. Does nothing
+/// if some input declares no shape.
 void at_declared_shapes(const graph::Stage& stage,
                         FunctionRef<void(const graph::Specialization&)> use);
 

@@ -136,7 +136,7 @@ void NetworkRunner::run_segments(const Call& call) {
     part.step_seconds = &seconds;
   }
   Decisions& decisions = decisions_.value();
-  Decisions::begin(specialization_);
+  decisions.begin(specialization_);
   try {
     for (bool more = true; more; seconds.clear()) {
       const PlanCache::Lease lease = model_.plans().lease(request(call), owner_);

@@ -10,7 +10,7 @@ namespace pippin::runtime {
 namespace {
 
 constexpr size_t kMaxPlansPerStage = 64;
-// A loop that depends on data has a segment for each turn.
+// A loop whose shapes grow has a segment for each turn.
 constexpr size_t kMaxSegmentsPerStage = 2048;
 
 // What an owner may keep for a stage's other shapes, however large the budget.

@@ -108,7 +108,21 @@ def test_while_loop_runs_until_its_condition_fails(load_model):
     inner(loop.conditionNetwork).add_less_than("test", ["y"], "small", alpha=10)
     add_to(inner(loop.bodyNetwork), "y", 3)
     model = load_model(builder)
-    assert [model.predict({"x": [x]})["y"][0] for x in (0, 8, 50, 0)] == [12, 11, 50, 12]
+    assert [model.predict({"x": [x]})["y"][0] for x in (0, 8, 50, -3e4)] == [12, 11, 50, 12]
+
+
+def test_a_loop_that_grows_its_tensor(load_model):
+    builder = network({"x": (1,), "count": (1,)})
+    builder.add_copy("start", "x", "y")
+    body = inner(builder.add_loop("for", input_name="count").loop.bodyNetwork)
+    body.add_reduce_max("last", "y", "last", axes=[0])
+    add_to(body, "last", 1)
+    body.add_concat_nd("append", ["y", "last"], "longer", axis=0)
+    body.add_copy("keep", "longer", "y")
+    model = load_model(builder)
+    for count in (3, 0, 2100, 4):
+        y = model.predict({"x": [5], "count": [count]})["y"]
+        assert y.tolist() == list(range(5, 6 + count))
 
 
 def test_endless_loop_can_be_cancelled(load_model):

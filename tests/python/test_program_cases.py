@@ -108,3 +108,95 @@ def test_half_output_with_padded_rows(load_model):
     model.predict({"x": np.asfortranarray(x)}, outputs={"y": buffer[:, :13]})
     assert_array_equal(buffer[:, :13], x + 1)
     assert (buffer[:, 13:] == -7).all()
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int16", "uint16"])
+def test_a_cast_keeps_the_low_bits(run, dtype):
+    def there_and_back(x):
+        return mb.cast(x=mb.cast(x=x, dtype=dtype), dtype="int32")
+
+    x = np.int32([0, -1, 127, 128, -129, 256, 32768, -32769, 65537, 2**31 - 1, -(2**31)])
+    assert_array_equal(run(there_and_back, x=x), x.astype(dtype))
+    x = np.float32([-1.9, 1.9, 300.5, -40000.5])
+    assert_array_equal(run(there_and_back, x=x), x.astype(np.int32).astype(dtype))
+
+
+def test_the_converters_own_casts_lose_no_token(load_model):
+    @mb.program([mb.TensorSpec((1, 3), types.int32)], opset_version=ct.target.iOS17)
+    def program(tokens):
+        return mb.squeeze(x=tokens)
+
+    float16 = {
+        "minimum_deployment_target": ct.target.iOS17,
+        "compute_precision": ct.precision.FLOAT16,
+    }
+    model = load_model(program, float16)
+    assert "cast" in [layer.kind for layer in model.description.layers]
+    assert_array_equal(only(model.predict({"tokens": [[5, 50256, 128000]]})), [5, 50256, 128000])
+
+
+@pytest.mark.parametrize(("target", "last"), [(ct.target.iOS16, 7), (ct.target.iOS17, 0)])
+def test_scatter_to_a_negative_index(run, target, last):
+    def scatter(at):
+        return mb.scatter(data=np.zeros(3, np.float32), indices=at, updates=np.float32([5, 7]))
+
+    assert_array_equal(run(scatter, target, at=np.int32([0, -1])), [5, 0, last])
+
+
+@pytest.mark.parametrize("kind", ["linear", "lut"])
+def test_quantized_convolution(run, kind):
+    random = np.random.default_rng(0)
+    x = np.float32(random.normal(size=(1, 4, 6, 7)))
+    codes = random.integers(0, 256, (6, 2, 3, 3), np.uint8)
+    scale, bias = np.float32(random.normal(size=(2, 6 if kind == "linear" else 256)) / 100)
+    weight = scale[codes] if kind == "lut" else (codes.T * scale + bias).T
+
+    def convolve(x):
+        return mb.conv_quantized(
+            x=x, weight=codes, quantization_type=kind, quant_scale=scale, quant_bias=bias, groups=2
+        )
+
+    expected = torch.conv2d(torch.tensor(x), torch.tensor(weight), groups=2)
+    assert_allclose(run(convolve, x=x), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("labels", [[7, 3, 5], ["cat", "dog", "owl"]])
+def test_a_classifier_gives_its_label(load_model, labels):
+    program = mb.program([mb.TensorSpec((1, 3))])(lambda x: mb.relu(x=x))
+    model = load_model(program, {"classifier_config": ct.ClassifierConfig(labels)})
+    assert model.predict({"x": [[0.25, 0.5, -1]]}) == {
+        "classLabel": labels[1],
+        "classLabel_probs": dict(zip(labels, [0.25, 0.5, 0], strict=True)),
+    }
+
+
+def test_a_range_that_begins_below_what_the_layers_need(load_model):
+    module = torch.nn.Conv1d(1, 2, 40).eval()
+    traced = torch.jit.trace(module, torch.zeros(1, 1, 50))
+    inputs = [ct.TensorType("x", (1, 1, ct.RangeDim(1, 500)))]
+    model = load_model(ct.convert(traced, inputs=inputs, convert_to="neuralnetwork"))
+    x = torch.randn(1, 1, 45)
+    assert_allclose(only(model.predict({"x": x})), module(x).detach(), atol=1e-5)
+    with pytest.raises(pippin.Error, match="convolution"):
+        model.predict({"x": x[..., :39]})
+
+
+def test_functions_keep_their_own_inputs(save_model, tmp_path):
+    weight = np.float32(np.random.default_rng(0).normal(size=(32, 32)))
+    functions = {
+        "row": (lambda x: mb.linear(x=x, weight=weight), np.ones((1, 32), np.float32)),
+        "rows": (lambda x: mb.linear(x=x, weight=weight), np.eye(32, dtype=np.float32)),
+    }
+    descriptor = ct.utils.MultiFunctionDescriptor()
+    for name, (function, x) in functions.items():
+        descriptor.add_function(str(save_model(convert(function, x=x))), "main", name)
+    descriptor.default_function_name = "rows"
+    path = tmp_path / "both.mlpackage"
+    ct.utils.save_multifunction(descriptor, str(path))
+
+    for name, (_, x) in functions.items():
+        result = only(pippin.load(path, function_name=name).predict({"x": x}))
+        assert_allclose(result, x @ weight.T, atol=1e-5)
+    assert pippin.load(path).description.inputs[0].shape == (32, 32)
+    with pytest.raises(pippin.Error, match=r"column.*row"):
+        pippin.load(path, function_name="column")

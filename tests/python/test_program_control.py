@@ -26,6 +26,68 @@ def test_a_loop_takes_as_many_turns_as_its_input_says(load_model):
         assert_allclose(only(model.predict({"x": X, "turns": np.int32([turns])})), a, rtol=1e-5)
 
 
+def plus(x, y):
+    return mb.add(x=x, y=y)
+
+
+def test_a_long_loop_with_a_branch(load_model):
+    def collatz(start):
+        def turn(n, turns):
+            odd = mb.cast(x=mb.mod(x=n, y=2), dtype="bool")
+            tripled, halved = lambda: plus(mb.mul(x=n, y=3), 1), lambda: mb.floor_div(x=n, y=2)
+            return mb.cond(pred=odd, _true_fn=tripled, _false_fn=halved), plus(turns, 1)
+
+        def outer_turn(first, total):
+            _, turns = mb.while_loop(
+                _cond=lambda n, _: mb.greater(x=n, y=1), _body=turn, loop_vars=(first, 0)
+            )
+            return plus(first, -1), plus(total, turns)
+
+        return mb.while_loop(
+            _cond=lambda first, _: mb.greater(x=first, y=0),
+            _body=outer_turn,
+            loop_vars=(mb.squeeze(x=start), 0),
+        )[1]
+
+    def steps(n):
+        return 0 if n == 1 else 1 + steps(3 * n + 1 if n % 2 else n // 2)
+
+    model = load_model(convert(collatz, start=np.int32([0])))
+    for start in (3, 0, 200, 1):
+        expected = sum(map(steps, range(1, start + 1)))
+        assert only(model.predict({"start": np.int32([start])})) == expected
+
+
+def test_a_counted_loop_whose_turns_branch(load_model):
+    def fold(x):
+        def turn(i, y):
+            large = mb.greater(x=mb.reduce_sum(x=y), y=100.0)
+            halved, raised = lambda: mb.mul(x=y, y=0.5), lambda: plus(y, mb.abs(x=x))
+            return plus(i, 1), mb.cond(pred=large, _true_fn=halved, _false_fn=raised)
+
+        counted = mb.while_loop(
+            _cond=lambda i, _: mb.less(x=i, y=3000), _body=turn, loop_vars=(0, mb.relu(x=x))
+        )
+        return counted[1]
+
+    y = np.maximum(X, 0)
+    for _ in range(3000):
+        y = y / 2 if y.sum() > 100 else y + abs(X)
+    assert_allclose(only(load_model(convert(fold, x=X)).predict({"x": X})), y, rtol=1e-5)
+
+
+def test_a_loop_that_never_ends_is_stopped(load_model):
+    def endless(x):
+        return mb.while_loop(
+            _cond=lambda y: mb.greater(x=y, y=0.0), _body=lambda y: mb.abs(x=y), loop_vars=(x,)
+        )
+
+    model = load_model(convert(endless, x=X[:1]), compute_units="cpu")
+    with pytest.raises(pippin.InputError, match="not ended after 1000000 turns"):
+        model.predict({"x": [1]})
+    assert only(model.predict({"x": [-1]})) == -1
+
+
 def test_branches_read_what_came_before_them(load_model):
     def branch(x):
         doubled, squared = mb.mul(x=x, y=2.0), mb.square(x=x)

@@ -29,6 +29,18 @@ def test_a_value_is_both_state_and_output(load_model):
         model.predict({"x": x})
 
 
+def test_the_budget_counts_a_state(save_model):
+    def first(x, total):
+        return mb.add(x=mb.slice_by_size(x=mb.read_state(input=total), begin=[0], size=[1]), y=x)
+
+    path = save_model(
+        convert(first, x=np.float16([0]), total=mb.StateTensorSpec((1_000_000,), types.fp16))
+    )
+    assert pippin.load(path, compute_units="cpu").plan().peak_bytes > 4e6
+    with pytest.raises(pippin.MemoryError):
+        pippin.load(path, compute_units="cpu", memory_budget="3MB")
+
+
 def test_a_write_at_a_given_position(load_model):
     def write(row, at, rows):
         begin = mb.concat(values=[at, np.int32([0])], axis=0)

@@ -1,6 +1,7 @@
 #include "coreml/network/lowering.h"
 
 #include <cmath>
+#include <set>
 
 namespace pippin::coreml::network {
 namespace {
@@ -8,7 +9,12 @@ namespace {
 constexpr uint32_t kConcat = 320;
 constexpr uint32_t kCustom = 500;
 
-bool is_true(double condition) { return std::abs(condition) > 1e-6; }
+void collect_outputs(const Statement& layer, std::set<std::string_view>& names) {
+  names.insert(layer.outputs.begin(), layer.outputs.end());
+  for (const Block& block : layer.blocks) {
+    for (const Statement& inner : block) collect_outputs(inner, names);
+  }
+}
 
 }  // namespace
 
@@ -81,7 +87,6 @@ Lowering::Flow Lowering::run_block(const Block& block) {
       mark_failed(layer);
       continue;
     }
-    if (loop_depth_ == 0) carried_.clear();
     b_.begin_layer(std::string(layer.name));
     Flow flow = Flow::next;
     const auto lower = [&] {
@@ -137,57 +142,85 @@ void Lowering::run_layer(const Statement& layer) {
   for (size_t i = 0; i < layer.outputs.size(); ++i) define(layer.outputs[i], values[i], fold);
 }
 
-double Lowering::number(std::string_view name, double guess) {
+ValueId Lowering::number(std::string_view name) {
   const Blob& source = blob(name);
-  if (source.failed) return guess;
+  if (source.failed) return ops::filled(b_, {DType::float32, {1}}, 1);
   require(b_.shape(source.value).elements() == 1, "'{}' must be one number, but has shape {}", name,
           b_.shape(source.value));
-  std::vector<ValueId> kept;
-  for (const std::string_view carried : carried_) {
-    if (!blob(carried).failed) kept.push_back(blob(carried).value);
-  }
-  return b_.decide(source.value, {&guess, 1}, std::move(kept)).get(0);
+  return ops::cast(b_, value_as(name, {1}), DType::float32);
 }
 
-void Lowering::carry(const Block& block) {
-  for (const Statement& layer : block) {
-    for (const std::string_view name : layer.outputs) {
-      if (blobs_.contains(name)) carried_.push_back(name);
-    }
-    for (const Block& inner : layer.blocks) carry(inner);
-  }
+ValueId Lowering::truth_of(std::string_view name) {
+  return ops::call(b_, ops::Function::less,
+                   {1e-6, ops::call(b_, ops::Function::abs, {number(name)})});
 }
 
 Lowering::Flow Lowering::run_branch(const Statement& layer) {
   require(layer.inputs.size() == 1, "it takes 1 input, but has {}", layer.inputs.size());
-  return run_block(layer.blocks[is_true(number(layer.inputs[0], 1)) ? 0 : 1]);
+  const double guess = 1;
+  const bool holds = b_.decide(truth_of(layer.inputs[0]), {&guess, 1}).get(0) != 0;
+  return run_block(layer.blocks[holds ? 0 : 1]);
 }
 
 void Lowering::run_loop(const Statement& layer) {
-  const std::string_view condition = layer.params.text(2);
-  double limit = static_cast<double>(static_cast<uint64_t>(layer.params.integer(1)));
-  if (!layer.inputs.empty()) {
-    limit = std::trunc(number(layer.inputs[0], 1));
-  } else if (limit == 0 && !condition.empty()) {
-    limit = INFINITY;
-  }
-  if (loop_depth_ == 0) carry(layer.blocks[1]);
-  const auto within_loop = [&](const Block& block) {
-    ++loop_depth_;
-    const Flow flow = run_block(block);
-    --loop_depth_;
-    return flow;
-  };
-  for (int64_t turn = 0;; ++turn) {
+  ops::Loop loop(b_);
+  for (ValueId left = most_turns(layer);; left = ops::sub(b_, left, 1.0)) {
     require<UnsupportedError>(++unrolled_ <= kMaxUnrolledLayers,
                               "the model's loops run past the limit of {} layers",
                               kMaxUnrolledLayers);
-    within_loop(layer.blocks[0]);
-    if (!(static_cast<double>(turn) < limit)) return;
-    if (!condition.empty() && !is_true(number(condition, 1))) return;
+    const ValueId condition = goes_on(layer, left);
+    if (loop.depends_on_data(condition)) return repeat_turn(layer, loop, condition, left);
+    if (b_.decide(condition, {}).get(0) == 0) return;
     // Past a guess or a fault, one turn is enough to look at the body.
-    if (within_loop(layer.blocks[1]) == Flow::leave_loop || failed_ || b_.has_guessed()) return;
+    if (run_within_loop(layer.blocks[1]) == Flow::leave_loop || failed_ || b_.has_guessed()) return;
   }
+}
+
+ValueId Lowering::most_turns(const Statement& loop) {
+  if (!loop.inputs.empty()) return number(loop.inputs[0]);
+  const auto most = static_cast<double>(static_cast<uint64_t>(loop.params.integer(1)));
+  const bool unbounded = most == 0 && !loop.params.text(2).empty();
+  return ops::filled(b_, {DType::float32, {1}}, unbounded ? INFINITY : most);
+}
+
+ValueId Lowering::goes_on(const Statement& loop, ValueId turns_left) {
+  run_within_loop(loop.blocks[0]);
+  const ValueId within = ops::call(b_, ops::Function::less_equal, {1.0, turns_left});
+  const std::string_view condition = loop.params.text(2);
+  return condition.empty() ? within : ops::mul(b_, within, truth_of(condition));
+}
+
+Lowering::Flow Lowering::run_within_loop(const Block& block) {
+  ++loop_depth_;
+  const Flow flow = run_block(block);
+  --loop_depth_;
+  return flow;
+}
+
+// Any tensor that the loop writes may be read by its next turn, or after it.
+void Lowering::repeat_turn(const Statement& layer, ops::Loop& loop, ValueId condition,
+                           ValueId turns_left) {
+  std::set<std::string_view> names;
+  collect_outputs(layer, names);
+  const auto variables = [&] {
+    ops::Loop::Variables values{turns_left};
+    for (const std::string_view name : names) {
+      const std::optional<Shape> shape = shape_of(name);
+      values.push_back(shape ? std::optional(value_as(name, *shape)) : std::nullopt);
+    }
+    return values;
+  };
+  ops::Loop::Variables current = variables();
+  const bool taken = loop.enter(condition, current);
+  auto next = current.begin();
+  turns_left = next->value();
+  for (const std::string_view name : names) {
+    if (const std::optional<ValueId> value = *++next) define(name, *value, false);
+  }
+  if (!taken || run_within_loop(layer.blocks[1]) == Flow::leave_loop) return;
+  turns_left = ops::sub(b_, turns_left, 1.0);
+  condition = goes_on(layer, turns_left);
+  loop.repeat(condition, variables());
 }
 
 }  // namespace pippin::coreml::network

@@ -4,11 +4,12 @@
 
 #include "coreml/network/block.h"
 #include "coreml/problems.h"
+#include "ops/build_loop.h"
 
 namespace pippin::coreml::network {
 
 /// Walks a network's layers, adding them to a graph. Branches are chosen and loops unrolled here;
-/// where that depends on the data, the builder decides.
+/// where that depends on the data, the builder decides and `ops::Loop` repeats.
 class Lowering {
  public:
   Lowering(graph::Builder& builder, const Bytes& file, const Options& options)
@@ -39,11 +40,15 @@ class Lowering {
   void run_layer(const Statement& layer);
   Flow run_branch(const Statement& layer);
   void run_loop(const Statement& layer);
-  void carry(const Block& block);
+  ValueId most_turns(const Statement& loop);
+  ValueId goes_on(const Statement& loop, ValueId turns_left);
+  Flow run_within_loop(const Block& block);
+  void repeat_turn(const Statement& layer, ops::Loop& loop, ValueId condition, ValueId turns_left);
   void mark_failed(const Statement& layer);
   const Blob& blob(std::string_view name) const;
   Shape shape_of(const Blob& blob) const;
-  double number(std::string_view name, double guess);
+  ValueId number(std::string_view name);
+  ValueId truth_of(std::string_view name);
 
   graph::Builder& b_;
   const Bytes& file_;
@@ -52,8 +57,6 @@ class Lowering {
   Problems problems_;
   bool failed_ = false;
   int loop_depth_ = 0;
-  /// The tensors that the running loops carry from turn to turn.
-  std::vector<std::string_view> carried_;
   int64_t unrolled_ = 0;
 };
 

@@ -5,6 +5,15 @@
 #include "coreml/program/patch.h"
 
 namespace pippin::coreml::program {
+namespace {
+
+// coremltools casts the integers of these operations to 16 bits without knowing that they fit. A
+// token's number often doesn't, and the source model never wrapped it.
+bool reads_unwrapped(std::string_view type) {
+  return type.starts_with("gather") || type == "squeeze" || type == "topk";
+}
+
+}  // namespace
 
 const std::vector<RuleGroup>& rule_groups() {
   static const std::vector<RuleGroup> groups{{"elementwise", elementwise_rules()},
@@ -119,6 +128,8 @@ Call::Call(Lowering& lowering, const Operation& operation)
       const Value* value = lowering.find(binding.name);
       if (!binding.literal && value == nullptr) throw Skipped{};
       values.push_back(binding.literal ? constant(binding.literal) : *value);
+      if (const auto wide = values.back().unwrapped; wide && reads_unwrapped(operation.type))
+        values.back().id = *wide;
     }
     if (!values.empty()) arguments[name] = std::move(values);
   }

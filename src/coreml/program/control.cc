@@ -1,13 +1,14 @@
 #include "coreml/program/call.h"
 #include "custom/lower.h"
 #include "ops/build_indexing.h"
+#include "ops/build_loop.h"
 
 namespace pippin::coreml::program {
 namespace {
 
 using namespace ops;
 
-// A loop is unrolled, so one that would not end must be stopped.
+// Of an unrolled loop: one that would not end must be stopped.
 constexpr int64_t kMaxTurns = 100'000;
 constexpr int64_t kMaxItems = 1'000'000;
 
@@ -21,23 +22,62 @@ Values run(Call& c, size_t block, const Values& arguments) {
   return results;
 }
 
-bool holds(Call& c, const Values& condition, double guess, const Values& variables = {}) {
+ValueId condition_of(Call& c, const Values& condition) {
   require(condition.size() == 1, "a condition should be one value, not {}", condition.size());
-  const ValueId id = reshape(c.b, c.lowering.tensor(condition[0]), {1});
-  std::vector<ValueId> kept;
-  for (const Value& variable : variables) {
-    if (variable.id != Value::kNone) kept.push_back(variable.id);
-  }
-  return c.b.decide(id, {&guess, 1}, std::move(kept)).get(0) != 0;
+  return cast(c.b, reshape(c.b, c.lowering.tensor(condition[0]), {1}), DType::boolean);
+}
+
+Values cond(Call& c) {
+  const double guess = 1;
+  const bool holds = c.b.decide(condition_of(c, c.values("pred")), {&guess, 1}).get(0) != 0;
+  return run(c, holds ? 0 : 1, {});
+}
+
+bool writes_state(const Operation& operation) {
+  return operation.type == "write_state" ||
+         std::ranges::any_of(operation.blocks, [](const Block& block) {
+           return std::ranges::any_of(block.operations, writes_state);
+         });
+}
+
+Loop::Variables tensors_of(Call& c, const Values& variables) {
+  Loop::Variables tensors;
+  for (const Value& variable : variables) tensors.emplace_back(c.lowering.tensor(variable));
+  return tensors;
+}
+
+Values repeated_turn(Call& c, Loop& loop, ValueId condition, const Values& initial) {
+  Loop::Variables tensors = tensors_of(c, initial);
+  const bool taken = loop.enter(condition, tensors);
+  Values variables;
+  for (const std::optional<ValueId>& tensor : tensors) variables.emplace_back(tensor.value());
+  if (!taken) return variables;
+  variables = run(c, 1, variables);
+  loop.repeat(condition_of(c, run(c, 0, variables)), tensors_of(c, variables));
+  return variables;
 }
 
 Values while_loop(Call& c) {
   Values variables = c.values("loop_vars");
-  for (int64_t turn = 0; holds(c, run(c, 0, variables), 0, variables); ++turn) {
+  // Lists and states exist only while lowering, so a loop that changes them stays unrolled.
+  const bool of_tensors =
+      !writes_state(c.operation) && std::ranges::none_of(variables, [](const Value& variable) {
+        return variable.items || !variable.state.empty();
+      });
+  Loop loop(c.b);
+  for (int64_t turn = 0;; ++turn) {
+    const ValueId condition = condition_of(c, run(c, 0, variables));
+    if (of_tensors && loop.depends_on_data(condition))
+      return repeated_turn(c, loop, condition, variables);
+    std::vector<ValueId> kept;
+    for (const Value& variable : variables) {
+      if (variable.id != Value::kNone) kept.push_back(variable.id);
+    }
+    const double guess = 0;
+    if (c.b.decide(condition, {&guess, 1}, std::move(kept)).get(0) == 0) return variables;
     require<UnsupportedError>(turn < kMaxTurns, "the loop has not ended after {} turns", kMaxTurns);
     variables = run(c, 1, variables);
   }
-  return variables;
 }
 
 // A list is its items, and in `id` the zeros that stand for one never written, if their shape is
@@ -157,7 +197,7 @@ Values custom_layer(Call& c) {
 std::vector<Rule> control_rules() {
   return {
       {"classify", classify},
-      {"cond", [](Call& c) { return run(c, holds(c, c.values("pred"), 1) ? 0 : 1, {}); }},
+      {"cond", cond},
       {"const", [](Call& c) { return c.values("val"); }},
       {"custom_layer", custom_layer},
       {"identity", [](Call& c) { return c.values("x"); }},

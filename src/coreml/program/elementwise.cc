@@ -1,3 +1,4 @@
+#include <cmath>
 #include "coreml/program/call.h"
 
 namespace pippin::coreml::program {
@@ -96,10 +97,23 @@ ValueId dequantize(Call& c) {
   return mul(c.b, steps, quantization(c, "scale"));
 }
 
+// Keeps the low bits of int32 values, as NumPy does.
+ValueId wrap(Builder& b, ValueId x, DType dtype) {
+  const double count = std::ldexp(1, 8 * static_cast<int>(size_of(dtype)));
+  if (dtype == DType::uint8 || dtype == DType::uint16) return call(b, F::mod, {x, count});
+  return sub(b, call(b, F::mod, {add(b, x, count / 2), count}), count / 2);
+}
+
 Values convert(Call& c) {
   // The cast to the declared type follows every operation.
   const Value& x = c.value("x");
   if (x.read_as && is_float(c.dtype())) return {x};
+  if (is_integer(c.dtype()) && size_of(c.dtype()) < sizeof(int32_t)) {
+    const ValueId wide = cast(c.b, c.tensor(), DType::int32);
+    Value result = wrap(c.b, wide, c.dtype());
+    if (size_of(c.dtype()) == sizeof(int16_t)) result.unwrapped = wide;
+    return {result};
+  }
   Value result = cast(c.b, c.tensor(), c.dtype());
   for (const ValueId element : x.elements) result.elements.push_back(cast(c.b, element, c.dtype()));
   return {result};

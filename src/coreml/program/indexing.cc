@@ -41,6 +41,18 @@ Scatter::Mode mode_of(Call& c) {
       c.choice("mode", {"update", "add", "sub", "mul", "div", "max", "min"}, 1));
 }
 
+ValueId scatter_slices(Call& c) {
+  ValueId indices = axis_indices(c, "data");
+  // Since iOS 17 a negative index is out of range.
+  if (c.lowering.version >= 17) {
+    const ValueId negative = call(c.b, ops::Function::less, {indices, 0.0});
+    indices =
+        call(c.b, ops::Function::select, {negative, double{INT32_MAX}, indices}, DType::int32);
+  }
+  return scatter(c.b, mode_of(c), c.tensor("data"), indices, c.tensor("updates"),
+                 c.integer("axis", 0));
+}
+
 Values top_k(Call& c) {
   const int64_t axis = c.integer("axis", -1);
   const int64_t k = c.integer("k", 1);
@@ -78,11 +90,7 @@ std::vector<Rule> indexing_rules() {
        [](Call& c) {
          return gather_nd(c.b, c.tensor(), coordinates(c, "x"), c.integer("batch_dims", 0));
        }},
-      {"scatter",
-       [](Call& c) {
-         return scatter(c.b, mode_of(c), c.tensor("data"), axis_indices(c, "data"),
-                        c.tensor("updates"), c.integer("axis", 0));
-       }},
+      {"scatter", scatter_slices},
       {"scatter_along_axis",
        [](Call& c) {
          return scatter_along_axis(c.b, mode_of(c), c.tensor("data"), axis_indices(c, "data"),

@@ -38,6 +38,8 @@ struct Value {
   std::vector<Patch> patches;
   /// Of a short vector that was joined from parts: each element, since some may be constant.
   std::vector<ValueId> elements;
+  /// Of a cast to 16 bits: the integers before they wrapped.
+  std::optional<ValueId> unwrapped;
   /// The axes that a bucket made longer; see `Bucket`.
   ops::Axes padded;
 
