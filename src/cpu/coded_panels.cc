@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "base/arithmetic.h"
 #include "base/fail.h"
 #include "cpu/machine.h"
 #include "cpu/simd/multiply.h"
@@ -14,6 +15,9 @@ std::optional<PanelCoding> PanelCoding::of(const graph::Coding& coding, int64_t 
                                            int64_t columns, WeightOrder order) {
   PanelCoding result(depth);
   result.coding_ = coding;
+  result.form_ = coding.kind == Kind::floats   ? Form::halves
+                 : coding.kind == Kind::linear ? Form::linear
+                                               : Form::table;
   result.columns_ = columns;
   result.order_ = order;
   if (coding.kind == Kind::floats) return coding.bits == 16 ? std::optional(result) : std::nullopt;
@@ -36,7 +40,12 @@ std::optional<PanelCoding> PanelCoding::of(const graph::Coding& coding, int64_t 
 }
 
 std::string PanelCoding::name() const {
+  if (form_ == Form::bfloat16) return " with bfloat16 weights";
   return is_plain() ? "" : fmt::format(" with {}-bit weights", coding_.bits);
+}
+
+int64_t PanelCoding::code_bytes(int64_t columns) const {
+  return coding_.code_bytes((form_ == Form::bfloat16 ? round_up(depth_, 2) : depth_) * columns);
 }
 
 int64_t PanelCoding::bytes(int64_t columns) const {
@@ -51,7 +60,7 @@ simd::CodedPanel PanelCoding::panel(const std::byte* data, int64_t stride) const
   const auto* parameters = coding_.kind == Kind::floats
                                ? nullptr
                                : reinterpret_cast<const float*>(data + code_bytes(stride));
-  return {coding_.kind, coding_.bits, depth_, stride, data, parameters, coding_.block_columns};
+  return {form_, coding_.bits, depth_, stride, data, parameters, coding_.block_columns};
 }
 
 void PanelCoding::pack(const ArrayView& codes, const ArrayView& parameters, int64_t first,

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "cpu/simd/coded.h"
+#include "graph/coded.h"
 #include "pippin/array_view.h"
 
 namespace pippin::cpu {
@@ -18,13 +19,18 @@ struct WeightOrder {
 /// The form of panels that keep their weights compressed, or are plain floats.
 class PanelCoding {
  public:
-  /// Plain floats.
-  explicit PanelCoding(int64_t depth) : depth_(depth) {}
+  using Form = simd::CodedPanel::Form;
+
+  /// Plain floats, or bfloat16.
+  explicit PanelCoding(int64_t depth, Form form = Form::floats)
+      : coding_{.bits = form == Form::floats ? 32 : 16}, form_(form), depth_(depth) {}
   /// Null unless the vector code can read this coding in panels.
   static std::optional<PanelCoding> of(const graph::Coding& coding, int64_t depth, int64_t columns,
                                        WeightOrder order);
 
-  bool is_plain() const { return coding_.bits == 32; }
+  int64_t block_depth() const { return coding_.block_columns; }
+  Form form() const { return form_; }
+  bool is_plain() const { return form_ == Form::floats; }
   std::string name() const;
 
   /// Of all panels before a column that begins a vector.
@@ -36,13 +42,14 @@ class PanelCoding {
             int64_t stride, std::byte* to) const;
 
  private:
-  int64_t code_bytes(int64_t columns) const { return coding_.code_bytes(depth_ * columns); }
+  int64_t code_bytes(int64_t columns) const;
   void pack_halves(const std::byte* codes, int64_t first, int64_t count, int64_t stride,
                    uint16_t* to) const;
   void pack_parameters(const float* parameters, int64_t first, int64_t count, int64_t stride,
                        float* to) const;
 
   graph::Coding coding_;
+  Form form_;
   int64_t depth_;
   int64_t columns_ = 0;
   WeightOrder order_;

@@ -90,11 +90,12 @@ class DirectConv final : public ConvKernel {
         if (op_.groups == 1 && !op_.transposed) {
           traits_.packs_codes =
               panels.keep_coded(site, kWeights, {.taps = rows.taps * columns.taps});
-          traits_.name += panels.coding().name();
         }
+        panels.consider_rounding(site, true);
         bytes += groups_ * panels.bytes();
       }
     }
+    traits_.name += parts_.front().panels.name();
     const auto is_plain = [](const ops::Window& window) {
       return window.size == 1 && window.stride == 1 && window.pad_begin == 0 && window.pad_end == 0;
     };
@@ -144,12 +145,13 @@ class DirectConv final : public ConvKernel {
   }
 
   int64_t scratch_bytes(const Box& box) const override {
-    int64_t floats = 0;
+    int64_t bytes = 0;
     for (const Part& part : parts_) {
       const int64_t pixels = std::min(block_pixels(part), box.elements() / box.size(1));
-      floats = std::max(floats, pixels * part.panels.depth());
+      bytes = std::max(bytes, part.panels.scratch_bytes(pixels, true) +
+                                  (gathers_ ? pixels * part.panels.depth() * kFloatBytes : 0));
     }
-    return parts_.front().panels.scratch_bytes(true) + (gathers_ ? floats * kFloatBytes : 0);
+    return bytes;
   }
 
  private:
@@ -237,7 +239,7 @@ class DirectConv final : public ConvKernel {
     const int64_t y = part.rows.output(start[2]);
     const int64_t x = part.columns.output(start[3]);
     const int64_t step = part.columns.output_step;
-    float* rows = scratch + part.panels.scratch_bytes(true) / kFloatBytes;
+    float* rows = scratch + part.panels.scratch_bytes(pixels, true) / kFloatBytes;
     for (int64_t group = numbers.begin[1] / outputs_; group * outputs_ < numbers.end[1]; ++group) {
       const int64_t channel = group * outputs_;
       const simd::Product product{

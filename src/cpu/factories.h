@@ -30,6 +30,10 @@ KernelPointer make_random(const Site& site);
 KernelPointer make_recurrent(const Site& site);
 KernelPointer make_suppress(const Site& site);
 
+/// The kernel that `make` gives for an op with these inputs, as a part of the kernel for `outer`.
+KernelPointer make_part(KernelPointer (*make)(const Site&), std::shared_ptr<const graph::Op> op,
+                        std::vector<graph::Value> inputs, const Site& outer);
+
 /// A kernel's time for its whole output, with its weights coming from main memory.
 double whole_cycles(const Kernel& kernel, const Site& site);
 

@@ -6,6 +6,7 @@
 
 #include "graph/graph.h"
 #include "ops/axes.h"
+#include "pippin/options.h"
 
 namespace pippin::cpu {
 
@@ -52,7 +53,9 @@ struct Site {
   const graph::Graph& graph;
   const graph::Node& node;
   Economy economy = Economy::none;
+  Precision precision = Precision::full;
 
+  bool is_fast() const { return precision == Precision::fast; }
   const graph::Type& input(int index) const { return graph.type(node.inputs[index]); }
   const graph::Type& output(int index = 0) const { return graph.type(node.outputs[index]); }
   int input_count() const { return static_cast<int>(node.inputs.size()); }

@@ -27,6 +27,15 @@ constexpr auto kKernels = std::to_array<Entry>({
 
 }  // namespace
 
+KernelPointer make_part(KernelPointer (*make)(const Site&), std::shared_ptr<const graph::Op> op,
+                        std::vector<graph::Value> inputs, const Site& outer) {
+  graph::Graph graph;
+  graph::Node node{std::move(op)};
+  for (graph::Value& input : inputs) node.inputs.push_back(graph.add(std::move(input)));
+  node.outputs = {graph.add({node.op->infer(graph.types(node.inputs)).front()})};
+  return make({graph, node, outer.economy, outer.precision});
+}
+
 double whole_cycles(const Kernel& kernel, const Site& site) {
   const int64_t read = kernel.traits().packed_axis == kNoAxis ? 0 : kernel.traits().packed_bytes;
   return overlapped(kernel.cycles(Box::whole(site.output().shape)),

@@ -31,15 +31,17 @@ class MatMul final : public Kernel {
     traits_.output_inner = ops::Axes().set(last_);
 
     const graph::Constant* right = site.constant(kRight);
-    if (right == nullptr || right->type().shape.elements() != panels_.depth() * columns) return;
-    traits_.packs_codes = panels_.keep_coded(site, kRight, {.by_column = op.transpose_b});
-    if (traits_.packs_codes || !is_decoded(*right, site.economy)) {
-      traits_.name += panels_.coding().name();
-      traits_.packed_inputs = {kRight};
-      traits_.packed_bytes = panels_.bytes();
-      traits_.packed_key = hash_of(op.transpose_b ? 1 : 2, panels_.width());
-      traits_.packed_axis = last_;
-    }
+    bool packed = right != nullptr && right->type().shape.elements() == panels_.depth() * columns;
+    traits_.packs_codes = packed && panels_.keep_coded(site, kRight, {.by_column = op.transpose_b});
+    packed = traits_.packs_codes || (packed && !is_decoded(*right, site.economy));
+    // A right side that is rounded for each product must meet enough rows to pay for it.
+    if (packed || site.output().shape[last_ - 1] >= 24) panels_.consider_rounding(site, packed);
+    traits_.name += panels_.name();
+    if (!packed) return;
+    traits_.packed_inputs = {kRight};
+    traits_.packed_bytes = panels_.bytes();
+    traits_.packed_key = hash_of(op.transpose_b ? 1 : 2, panels_.width());
+    traits_.packed_axis = last_;
   }
 
   void pack(std::span<const ArrayView> inputs, std::byte* packed) const override {
@@ -109,12 +111,14 @@ class MatMul final : public Kernel {
     const int64_t rows = box.size(last_ - 1);
     const int64_t products = box.elements() / (rows * columns);
     const double packing =
-        static_cast<double>(panels_.depth() * columns) * (op_.transpose_b ? 0.5 : 0.2);
+        static_cast<double>(panels_.depth() * columns) * (rows == 1         ? 0.05
+                                                          : op_.transpose_b ? 0.5
+                                                                            : 0.2);
     return static_cast<double>(products) * (panels_.work_cycles(rows, columns) + packing);
   }
 
-  int64_t scratch_bytes(const Box& /*box*/) const override {
-    return panels_.scratch_bytes(!traits_.packed_inputs.empty());
+  int64_t scratch_bytes(const Box& box) const override {
+    return panels_.scratch_bytes(box.with(last_, 0, 1).elements(), !traits_.packed_inputs.empty());
   }
 
  private:

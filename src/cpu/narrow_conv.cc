@@ -18,13 +18,11 @@ constexpr int64_t kMaxChannels = 32;
 
 // The direct kernel for an op, with weights that are handed to it as floats.
 KernelPointer direct_kernel(const ops::Conv& op, const Shape& input, const Shape& weights,
-                            Economy economy) {
-  graph::Graph graph;
-  graph::Node node{std::make_shared<ops::Conv>(op)};
-  for (const Shape& shape : {input, weights, Shape{weights[0]}})
-    node.inputs.push_back(graph.add({{DType::float32, shape}}));
-  node.outputs = {graph.add({op.infer(graph.types(node.inputs)).front()})};
-  return make_direct_conv({graph, node, economy});
+                            const Site& site) {
+  return make_part(
+      make_direct_conv, std::make_shared<ops::Conv>(op),
+      {{{DType::float32, input}}, {{DType::float32, weights}}, {{DType::float32, {weights[0]}}}},
+      site);
 }
 
 class NarrowConv final : public ConvKernel {
@@ -33,21 +31,21 @@ class NarrowConv final : public ConvKernel {
       : ConvKernel(fmt::format("direct convolution of {} pixels at once", block), site),
         block_(block),
         wide_weights_(site.input(kWeights).shape) {
-    single_ = direct_kernel(op_, input_shape_, wide_weights_, site.economy);
+    single_ = direct_kernel(op_, input_shape_, wide_weights_, site);
     ops::Conv wide = op_;
     ops::Window& columns = wide.window[1];
     columns.size += (block - 1) * columns.stride;
     columns.stride *= block;
     wide_weights_[0] *= block;
     wide_weights_[3] = columns.size;
-    wide_ = direct_kernel(wide, input_shape_, wide_weights_, site.economy);
+    wide_ = direct_kernel(wide, input_shape_, wide_weights_, site);
 
     traits_.align[1] = traits_.grain[1] = output_shape_[1];
     traits_.align[3] = traits_.grain[3] = block;
     wide_offset_ = round_up(single_->traits().packed_bytes, kCacheLine);
     // The wide filter is laid out after the packed ones, since `pack` may allocate nothing.
     filter_offset_ = wide_offset_ + wide_->traits().packed_bytes;
-    set_packed(filter_offset_ + wide_weights_.elements() * kFloatBytes, 0);
+    set_packed(filter_offset_ + wide_weights_.elements() * kFloatBytes, wide_->traits().packed_key);
   }
 
   void pack(std::span<const ArrayView> inputs, std::byte* packed) const override {

@@ -4,17 +4,25 @@
 #include <cmath>
 
 #include "base/arithmetic.h"
+#include "base/buffer.h"
 #include "cpu/machine.h"
+#include "cpu/simd/bfloat16.h"
+#include "cpu/simd/fixed_point.h"
 #include "cpu/simd/move.h"
 
 namespace pippin::cpu {
 namespace {
+
+using Form = PanelCoding::Form;
 
 // A panel this deep stays in the first cache while the rows go by.
 constexpr int64_t kBlockDepth = 320;
 
 // Smaller weights stay in cache, where expanding them each time would only cost.
 constexpr int64_t kLeastCodedWeights = 128 << 10;
+
+// Below this depth or width, rounding the left side would take the time that it saves.
+constexpr int64_t kLeastPairedSide = 16;
 
 double panel_cycles(const simd::Unit& unit, int64_t rows, int64_t depth, int64_t vectors) {
   constexpr double kLatency = 4;
@@ -60,11 +68,29 @@ bool Panels::keep_coded(const Site& site, int input, WeightOrder order) {
       depth_ == 0) {
     return false;
   }
-  coding_ = PanelCoding::of(weights->coded()->coding, depth_, columns_, order).value_or(coding_);
+  const graph::Coding& coding = weights->coded()->coding;
+  if (coding.kind == graph::Coding::Kind::floats && site.economy < Economy::compressed &&
+      site.is_fast() && simd::multiplies_pairs()) {
+    return false;
+  }
+  coding_ = PanelCoding::of(coding, depth_, columns_, order).value_or(coding_);
+  if (site.is_fast() || site.input(0).dtype == DType::float16) digits_ = 1;
   return !coding_.is_plain();
 }
 
-int64_t Panels::bytes() const { return coding_.bytes(round_up(columns_, unit_.lanes)); }
+void Panels::consider_rounding(const Site& site, bool packed) {
+  if (!site.is_fast() || !coding_.is_plain()) return;
+  in_pairs_ = std::min(depth_, columns_) >= kLeastPairedSide && simd::multiplies_pairs();
+  if (packed && (in_pairs_ || depth_ * columns_ >= kLeastCodedWeights))
+    coding_ = PanelCoding(depth_, Form::bfloat16);
+}
+
+// A panel is filled with floats before it is rounded, which takes room after the last one.
+int64_t Panels::bytes() const {
+  const int64_t columns = round_up(columns_, unit_.lanes);
+  return coding_.bytes(columns +
+                       (coding_.form() == Form::bfloat16 ? std::min(width_, columns) : 0));
+}
 
 simd::CodedPanel Panels::panel(const std::byte* packed, int64_t column) const {
   return coding_.panel(packed + coding_.bytes(column),
@@ -74,11 +100,12 @@ simd::CodedPanel Panels::panel(const std::byte* packed, int64_t column) const {
 void Panels::pack(std::byte* packed, FunctionRef<void(const Panel&)> fill) const {
   for (int64_t first = 0; first < columns_; first += width_) {
     const int64_t columns = std::min(width_, columns_ - first);
-    const Panel part{reinterpret_cast<float*>(packed) + first * depth_, first, columns,
+    const Panel part{reinterpret_cast<float*>(packed + coding_.bytes(first)), first, columns,
                      round_up(columns, unit_.lanes)};
     std::fill_n(part.data, depth_ * part.stride, 0.0F);
     fill(part);
     simd::flush_subnormals(part.data, depth_ * part.stride);
+    if (coding_.form() == Form::bfloat16) simd::pair_rows(part.data, depth_, part.stride);
   }
 }
 
@@ -94,18 +121,26 @@ int64_t Panels::block_rows() const {
   return private_cache_bytes() * 5 / 8 / (block_depth_ * kFloatBytes);
 }
 
+// `locate` sets the right side of each part; it may use one panel's floats of the scratch.
 template <class Locate>
 void Panels::multiply_blocks(const simd::Product& whole, int64_t first, int64_t last,
-                             const Locate& locate) const {
+                             float* scratch, const Locate& locate) const {
   const int64_t rows = even_piece(whole.rows, block_rows());
   simd::Product part = whole;
+  part.pairs = in_pairs_;
   for (int64_t top = 0; top < whole.rows; top += rows) {
     part.rows = std::min(rows, whole.rows - top);
     int64_t done = 0;
     do {
-      part.depth = std::min(block_depth_, depth_ - done);
+      const int64_t depth = part.depth = std::min(block_depth_, depth_ - done);
       part.a = whole.a + top * whole.a_stride + done;
-      part.activation = done + part.depth == depth_ ? whole.activation : ops::Activation{};
+      if (in_pairs_) {
+        float* pairs = scratch + block_depth_ * width_;
+        simd::pair_columns(part.a, whole.a_stride, part.rows, depth, pairs);
+        part.a = pairs;
+        part.a_stride = part.depth = simd::pairs_in(depth);
+      }
+      part.activation = done + depth == depth_ ? whole.activation : ops::Activation{};
       for (int64_t column = first; column < last; column += width_) {
         part.columns = std::min(width_, last - column);
         part.c = whole.c + top * whole.c_stride + column;
@@ -115,28 +150,24 @@ void Panels::multiply_blocks(const simd::Product& whole, int64_t first, int64_t 
         if (done == 0 && whole.addend != nullptr) {
           part.addend = whole.addend + top * whole.addend_stride + column;
         }
-        locate(part, done, column);
+        locate(part, done, depth, column);
         simd::multiply(part);
       }
-      done += part.depth;
+      done += depth;
     } while (done < depth_);
   }
 }
 
-// One row reads each weight once, so each panel is read from end to end.
-void Panels::multiply_rows(const simd::Product& whole, const std::byte* packed, int64_t first,
-                           int64_t last, float* scratch) const {
+// The multiply tile adds the bias and the addend to the sums of one row, and activates them.
+void Panels::finish_row(const simd::Product& whole, int64_t first, int64_t last,
+                        FunctionRef<void(int64_t, float*)> add_up) const {
   static constexpr float kOne = 1;
-  const float* x = whole.a;
-  if (const simd::CodedPanel any = panel(packed, first); any.kind == graph::Coding::Kind::linear) {
-    simd::prepare_row(any, x, scratch);
-    x = scratch;
-  }
-  std::array<float, 64> sums;
+  constexpr int64_t kMaxWidth = 64;
+  std::array<float, kMaxWidth> sums{};
   simd::Product finish{
       .rows = 1, .depth = 1, .a = &kOne, .b = sums.data(), .activation = whole.activation};
   for (int64_t column = first; column < last; column += width_) {
-    simd::multiply_row(panel(packed, column), x, sums.data());
+    add_up(column, sums.data());
     finish.columns = std::min(width_, last - column);
     finish.c = whole.c + column;
     if (whole.bias != nullptr) finish.bias = whole.bias + column;
@@ -145,54 +176,81 @@ void Panels::multiply_rows(const simd::Product& whole, const std::byte* packed, 
   }
 }
 
+// One row reads each weight once, so each panel is read from end to end.
+void Panels::multiply_row(const simd::Product& whole, const std::byte* packed, int64_t first,
+                          int64_t last, float* scratch) const {
+  const bool linear = coding_.form() == Form::linear;
+  auto* pieces = reinterpret_cast<simd::FixedPiece*>(scratch);
+  if (linear) simd::to_fixed_point(panel(packed, first), whole.a, digits_, pieces);
+  finish_row(whole, first, last, [&](int64_t column, float* sums) {
+    linear ? simd::multiply_fixed_row(panel(packed, column), pieces, digits_, sums)
+           : simd::multiply_row(panel(packed, column), whole.a, sums);
+  });
+}
+
 void Panels::multiply(const simd::Product& product, const std::byte* packed, int64_t first,
                       int64_t last, float* scratch) const {
-  if (product.rows == 1) return multiply_rows(product, packed, first, last, scratch);
+  if (product.rows == 1) return multiply_row(product, packed, first, last, scratch);
   const int64_t panel_bytes = coding_.bytes(width_);
-  multiply_blocks(product, first, last, [&](simd::Product& part, int64_t done, int64_t column) {
+  const bool expands = !coding_.is_plain() && !in_pairs_;
+  const auto locate = [&](simd::Product& part, int64_t done, int64_t depth, int64_t column) {
     const simd::CodedPanel own = panel(packed, column);
     const int64_t row_bytes = own.stride * own.bits / 8;
     const std::byte* rows = static_cast<const std::byte*>(own.codes) + done * row_bytes;
-    const std::byte* upcoming =
-        column + width_ < last
-            ? rows + panel_bytes
-            : packed + coding_.bytes(first) + (done + part.depth) * width_ * own.bits / 8;
-    part.upcoming = upcoming;
-    part.upcoming_row_bytes = row_bytes;
+    part.upcoming = column + width_ < last
+                        ? rows + panel_bytes
+                        : packed + coding_.bytes(first) + (done + depth) * width_ * own.bits / 8;
+    part.upcoming_row_bytes = in_pairs_ ? 2 * row_bytes : row_bytes;
     part.b_stride = own.stride;
-    part.b = coding_.is_plain() ? reinterpret_cast<const float*>(rows) : scratch;
-    if (!coding_.is_plain()) simd::expand(own, done, part.depth, scratch);
-  });
+    part.b = expands ? scratch : reinterpret_cast<const float*>(rows);
+    if (expands) simd::expand(own, done, depth, scratch);
+  };
+  multiply_blocks(product, first, last, scratch, locate);
 }
 
 void Panels::multiply_unpacked(const simd::Product& product, int64_t b_column_stride, int64_t first,
                                int64_t last, float* scratch) const {
+  if (product.rows == 1 && product.b_stride == 1) {
+    return finish_row(product, first, last, [&](int64_t column, float* sums) {
+      simd::dot_rows(product.a, depth_, product.b + column * b_column_stride, b_column_stride,
+                     std::min(width_, last - column), sums);
+    });
+  }
   // Rows far apart evict each other, which matters once they are read for several tiles.
-  const bool in_place = b_column_stride == 1 && (product.rows <= 16 || product.b_stride <= 64);
-  multiply_blocks(product, first, last, [&](simd::Product& part, int64_t done, int64_t column) {
+  const bool in_place =
+      !in_pairs_ && b_column_stride == 1 && (product.rows <= 16 || product.b_stride <= 64);
+  const auto locate = [&](simd::Product& part, int64_t done, int64_t depth, int64_t column) {
     part.b = product.b + done * product.b_stride + column * b_column_stride;
     part.b_stride = product.b_stride;
     const int64_t stride = round_up(part.columns, unit_.lanes);
     if (in_place && stride == part.columns) return;
-    if (stride != part.columns) std::fill_n(scratch, part.depth * stride, 0.0F);
-    simd::move({part.depth, part.columns, part.b, part.b_stride, b_column_stride, scratch, stride});
+    if (stride != part.columns) std::fill_n(scratch, depth * stride, 0.0F);
+    simd::move({depth, part.columns, part.b, part.b_stride, b_column_stride, scratch, stride});
+    if (in_pairs_) simd::pair_rows(scratch, depth, stride);
     part.b = scratch;
     part.b_stride = stride;
-  });
+  };
+  multiply_blocks(product, first, last, scratch, locate);
 }
 
-int64_t Panels::scratch_bytes(bool packed) const {
-  return packed && coding_.is_plain()
-             ? 0
-             : std::max(block_depth_ * width_, packed ? 2 * depth_ : 0) * kFloatBytes;
+int64_t Panels::scratch_bytes(int64_t rows, bool packed) const {
+  if (packed && coding_.is_plain()) return 0;
+  int64_t floats = block_depth_ * width_;
+  if (in_pairs_) floats += std::min(rows, block_rows()) * block_depth_ / 2 + unit_.lanes;
+  const int64_t pieces =
+      coding_.form() == Form::linear ? simd::fixed_pieces(depth_, coding_.block_depth()) : 0;
+  return round_up(std::max(floats * kFloatBytes, pieces * int64_t{sizeof(simd::FixedPiece)}),
+                  kCacheLine);
 }
 
 double Panels::work_cycles(int64_t rows, int64_t columns) const {
   const int64_t whole = columns / width_;
   const int64_t rest = columns % width_;
+  const int64_t steps = in_pairs_ ? simd::pairs_in(depth_) : depth_;
   double total =
-      static_cast<double>(whole) * panel_cycles(unit_, rows, depth_, width_ / unit_.lanes);
-  if (rest > 0) total += panel_cycles(unit_, rows, depth_, ceil_div(rest, unit_.lanes));
+      static_cast<double>(whole) * panel_cycles(unit_, rows, steps, width_ / unit_.lanes);
+  if (rest > 0) total += panel_cycles(unit_, rows, steps, ceil_div(rest, unit_.lanes));
+  if (in_pairs_) total += 2 * static_cast<double>(rows * ceil_div(depth_, unit_.lanes));
   if (rest % unit_.lanes != 0) total += 12 * static_cast<double>(rows);
   return total;
 }
@@ -201,7 +259,8 @@ double Panels::cycles(int64_t rows, int64_t columns) const {
   const int64_t bytes = coding_.bytes(round_up(columns, unit_.lanes));
   const int64_t blocks = ceil_div(rows, block_rows());
   const auto vectors = static_cast<double>(depth_ * ceil_div(columns, unit_.lanes));
-  const double expanding = coding_.is_plain() ? 0 : 1.2 * vectors * static_cast<double>(blocks);
+  const double expanding =
+      coding_.is_plain() || in_pairs_ ? 0 : 1.2 * vectors * static_cast<double>(blocks);
   const double work = rows == 1 ? vectors + 4 * static_cast<double>(columns)
                                 : work_cycles(rows, columns) + expanding;
   const int64_t reads = bytes * 4 <= private_cache_bytes() ? 0 : blocks;

@@ -23,7 +23,10 @@ class Panels {
 
   /// Keeps the weights of an input compressed, if they are and that pays. Returns whether it does.
   bool keep_coded(const Site& site, int input, WeightOrder order);
-  const PanelCoding& coding() const { return coding_; }
+  /// For floats, after `keep_coded`: rounds them to bfloat16 if the site allows it and that pays.
+  void consider_rounding(const Site& site, bool packed);
+  /// What to add to the kernel's name.
+  std::string name() const { return in_pairs_ ? " in bfloat16" : coding_.name(); }
 
   int64_t width() const { return width_; }
   int64_t depth() const { return depth_; }
@@ -40,7 +43,7 @@ class Panels {
   /// The same for a matrix that is not packed.
   void multiply_unpacked(const simd::Product& product, int64_t b_column_stride, int64_t first,
                          int64_t last, float* scratch) const;
-  int64_t scratch_bytes(bool packed) const;
+  int64_t scratch_bytes(int64_t rows, bool packed) const;
 
   /// The arithmetic alone, and with reading the panels from the shared cache.
   double work_cycles(int64_t rows, int64_t columns) const;
@@ -51,10 +54,12 @@ class Panels {
 
  private:
   template <class Locate>
-  void multiply_blocks(const simd::Product& whole, int64_t first, int64_t last,
+  void multiply_blocks(const simd::Product& whole, int64_t first, int64_t last, float* scratch,
                        const Locate& locate) const;
-  void multiply_rows(const simd::Product& whole, const std::byte* packed, int64_t first,
-                     int64_t last, float* scratch) const;
+  void finish_row(const simd::Product& whole, int64_t first, int64_t last,
+                  FunctionRef<void(int64_t column, float* sums)> add_up) const;
+  void multiply_row(const simd::Product& whole, const std::byte* packed, int64_t first,
+                    int64_t last, float* scratch) const;
   simd::CodedPanel panel(const std::byte* packed, int64_t column) const;
 
   simd::Unit unit_;
@@ -63,6 +68,8 @@ class Panels {
   int64_t width_ = 0;
   int64_t block_depth_;
   PanelCoding coding_;
+  bool in_pairs_ = false;  // Both sides are multiplied as bfloat16.
+  int digits_ = 2;         // Of a row that meets linear codes.
 };
 
 /// `total` cut into as few like pieces of at most `limit` as can be: the size of one.

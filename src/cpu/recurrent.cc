@@ -22,16 +22,6 @@ constexpr int64_t kMaxThreads = 16;
 // Of calling the other threads within a step, and fetching what they made.
 constexpr double kSharingCycles = 1200;
 
-// The kernel for a node whose inputs are these.
-KernelPointer kernel_for(std::shared_ptr<const graph::Op> op, std::vector<graph::Value> inputs,
-                         Economy economy) {
-  graph::Graph graph;
-  graph::Node node{std::move(op)};
-  for (graph::Value& input : inputs) node.inputs.push_back(graph.add(std::move(input)));
-  node.outputs = {graph.add({node.op->infer(graph.types(node.inputs)).front()})};
-  return make_kernel({graph, node, economy});
-}
-
 class Recurrent final : public Kernel {
  public:
   Recurrent(const Site& site, Op op)
@@ -41,16 +31,17 @@ class Recurrent final : public Kernel {
         batch_(site.output().shape[1]),
         units_(site.output().shape[2]),
         columns_(site.input(Op::kWeights).shape[0]) {
-    const graph::Value state{{DType::float32, {batch_, units_}}};
+    const graph::Value state{{site.output().dtype, {batch_, units_}}};
     ops::MatMul product;
     product.transpose_b = true;
-    product_ = kernel_for(std::make_shared<const ops::MatMul>(product),
-                          {state, site.graph.values[site.node.inputs[Op::kWeights]]}, site.economy);
+    product_ = make_part(make_matmul, std::make_shared<const ops::MatMul>(product),
+                         {state, site.graph.values[site.node.inputs[Op::kWeights]]}, site);
     own_bytes_ = product_->scratch_bytes(Box::whole({batch_, columns_}));
     for (const Op::Stage& stage : op_.stages) {
       for (const Op::Update& update : stage.updates) {
-        updates_.push_back(kernel_for(std::make_shared<const ops::Pointwise>(update.expression),
-                                      std::vector(update.inputs.size(), state), site.economy));
+        updates_.push_back(make_part(make_pointwise,
+                                     std::make_shared<const ops::Pointwise>(update.expression),
+                                     std::vector(update.inputs.size(), state), site));
         own_bytes_ =
             std::max(own_bytes_, updates_.back()->scratch_bytes(Box::whole(state.type.shape)));
       }

@@ -38,6 +38,7 @@ class Planner {
   Planner(const graph::Graph& graph, const Options& options)
       : graph_(graph),
         threads_(options.threads ? *options.threads : usable_cores()),
+        precision_(options.precision),
         may_narrow_(options.precision == Precision::fast) {}
 
   Schedule fastest() {
@@ -99,7 +100,7 @@ class Planner {
 
   std::shared_ptr<Dataflow> flow(const Thrift& thrift) {
     std::shared_ptr<Dataflow>& known = flows_[{thrift.economy, thrift.narrow_storage}];
-    if (!known) known = std::make_shared<Dataflow>(make_dataflow(graph_, thrift));
+    if (!known) known = std::make_shared<Dataflow>(make_dataflow(graph_, thrift, precision_));
     return known;
   }
 
@@ -125,6 +126,7 @@ class Planner {
 
   const graph::Graph& graph_;
   int threads_;
+  Precision precision_;
   bool may_narrow_;
   double max_cycles_ = 0;
   std::map<std::pair<Economy, bool>, std::shared_ptr<Dataflow>> flows_;

@@ -58,7 +58,7 @@ std::vector<double> estimate_cpu(const graph::Graph& graph, const Options& optio
   for (const graph::Node& node : graph.nodes) {
     double cycles = 0;
     if (!needs_no_kernel(graph, node)) {
-      const cpu::Site site{graph, node};
+      const cpu::Site site{graph, node, cpu::Economy::none, options.precision};
       const auto bytes = static_cast<double>(site.output().shape.elements() * graph::kHeldBytes);
       try {
         cycles = kCallCycles + cpu::whole_cycles(*cpu::make_kernel(site), site) +

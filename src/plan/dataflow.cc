@@ -26,8 +26,12 @@ bool is_idle_cast(const graph::Graph& graph, const Node& node) {
 
 class Lowering {
  public:
-  Lowering(const graph::Graph& graph, const Thrift& thrift)
-      : graph_(graph), thrift_(thrift), builder_(thrift.economy), accesses_(graph.values.size()) {}
+  Lowering(const graph::Graph& graph, const Thrift& thrift, Precision precision)
+      : graph_(graph),
+        thrift_(thrift),
+        precision_(precision),
+        builder_(thrift.economy),
+        accesses_(graph.values.size()) {}
 
   Dataflow run() && {
     choose_kernels();
@@ -45,13 +49,15 @@ class Lowering {
   }
 
  private:
+  cpu::Site site_of(const Node& node) const { return {graph_, node, thrift_.economy, precision_}; }
+
   void choose_kernels() {
     std::string problems;
     for (const Node& node : graph_.nodes) {
       kernels_.emplace_back();
       if (needs_no_kernel(graph_, node)) continue;
       try {
-        kernels_.back() = cpu::make_kernel({graph_, node, thrift_.economy});
+        kernels_.back() = cpu::make_kernel(site_of(node));
       } catch (const UnsupportedError& error) {
         problems += fmt::format("\n  layer {}: {}", fmt::join(node.layers, ", "), error.what());
       }
@@ -155,7 +161,7 @@ class Lowering {
   }
 
   int add_packed(const Node& node, const SharedKernel& kernel) {
-    const int packed = builder_.pack_at_load({graph_, node, thrift_.economy}, kernel);
+    const int packed = builder_.pack_at_load(site_of(node), kernel);
     if (packed != kNone) return packed;
     std::vector<Access> inputs;
     for (const int input : kernel->traits().packed_inputs) {
@@ -192,6 +198,7 @@ class Lowering {
 
   const graph::Graph& graph_;
   Thrift thrift_;
+  Precision precision_;
   FlowBuilder builder_;
   Dataflow& flow_ = builder_.flow;
   std::vector<SharedKernel> kernels_;
@@ -214,8 +221,8 @@ bool needs_no_kernel(const graph::Graph& graph, const Node& node) {
          is_idle_cast(graph, node);
 }
 
-Dataflow make_dataflow(const graph::Graph& graph, const Thrift& thrift) {
-  return Lowering(graph, thrift).run();
+Dataflow make_dataflow(const graph::Graph& graph, const Thrift& thrift, Precision precision) {
+  return Lowering(graph, thrift, precision).run();
 }
 
 }  // namespace pippin::plan

@@ -66,7 +66,7 @@ struct Dataflow {
 };
 
 /// Throws `UnsupportedError` naming each layer that has no kernel.
-Dataflow make_dataflow(const graph::Graph& graph, const Thrift& thrift);
+Dataflow make_dataflow(const graph::Graph& graph, const Thrift& thrift, Precision precision);
 
 /// Whether a node needs no kernel of its own.
 bool needs_no_kernel(const graph::Graph& graph, const graph::Node& node);

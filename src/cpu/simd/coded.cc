@@ -1,7 +1,6 @@
 #include "cpu/simd/coded.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "base/half.h"
 #include "cpu/simd/multiply.h"
@@ -16,13 +15,9 @@ HWY_BEFORE_NAMESPACE();
 namespace pippin::cpu::simd::HWY_NAMESPACE {
 namespace {
 
-using Kind = graph::Coding::Kind;
-using WordTag = hn::RebindToSigned<Tag>;
-using Words = hn::Vec<WordTag>;
+using Form = CodedPanel::Form;
 
 constexpr int kMaxVectors = Unit{"", kLanes, kRegisters}.max_vectors();
-// Far enough ahead to cover the wait for main memory.
-constexpr int64_t kPrefetchBytes = 1024;
 
 // Each reader gives the weights of one vector of columns, for the `kStep` rows that lie together.
 struct Floats {
@@ -52,6 +47,15 @@ struct Halves {
   }
 };
 
+struct Pairs {
+  static constexpr int kStep = 4;
+  static constexpr int kStepBytes = kStep * 2;
+
+  HWY_INLINE Vector read(const std::byte* step, int64_t stride, int vector, int row) const {
+    return unpaired(Floats().read(step, stride, vector, row / 2), row % 2 == 1);
+  }
+};
+
 template <int Bits>
 struct Fields {
   static constexpr int kStep = 32 / Bits;
@@ -68,19 +72,12 @@ struct Fields {
   }
 };
 
-// To save the shift, a field is left where it is in its half of the word, and so comes out too
-// large by `factor(row)`. The prepared row makes up for that.
 template <int Bits>
 struct Linear : Fields<Bits> {
-  static constexpr int kHalf = Fields<Bits>::kStep / 2;
-
-  static constexpr float factor(int row) { return static_cast<float>(1 << (row % kHalf * Bits)); }
+  static constexpr bool kScaled = true;
 
   HWY_INLINE Vector read(const std::byte* step, int64_t /*stride*/, int vector, int row) const {
-    Words words = this->words(step, vector);
-    if (row >= kHalf) words = hn::ShiftRight<16>(words);
-    return hn::ConvertTo(Tag(),
-                         hn::And(words, hn::Set(WordTag(), this->kMask << (row % kHalf * Bits))));
+    return hn::ConvertTo(Tag(), this->field(this->words(step, vector), row));
   }
 };
 
@@ -103,13 +100,15 @@ struct Table : Fields<Bits> {
 
 template <class Reader>
 constexpr bool kIsLinear = requires {
-  Reader::factor(0);
+  Reader::kScaled;
 };
 
 template <class Action>
 HWY_INLINE void with_reader(const CodedPanel& panel, const Action& action) {
-  if (panel.kind == Kind::floats) return panel.bits == 32 ? action(Floats()) : action(Halves());
-  if (panel.kind == Kind::table) {
+  if (panel.form == Form::floats) return action(Floats());
+  if (panel.form == Form::halves) return action(Halves());
+  if (panel.form == Form::bfloat16) return action(Pairs());
+  if (panel.form == Form::table) {
     return panel.bits == 2 ? action(Table<2>{{}, panel.parameters})
                            : action(Table<4>{{}, panel.parameters});
   }
@@ -132,9 +131,8 @@ void expand_rows(const CodedPanel panel, const Reader reader, int64_t first, int
         if (done + row >= count) break;
         Vector weights = reader.read(step, stride, vector, row);
         if constexpr (kIsLinear<Reader>) {
-          weights =
-              hn::MulAdd(weights, load(block + vector * kLanes) * splat(1 / Reader::factor(row)),
-                         load(block + stride + vector * kLanes));
+          weights = hn::MulAdd(weights, load(block + vector * kLanes),
+                               load(block + stride + vector * kLanes));
         }
         store(weights, to + (done + row) * stride + vector * kLanes);
       }
@@ -143,12 +141,15 @@ void expand_rows(const CodedPanel panel, const Reader reader, int64_t first, int
 }
 
 // Several sums for each vector, or every step would wait for the one before it.
-template <int Vectors, class Reader>
-HWY_INLINE std::array<Vector, Vectors> sum_rows(const Reader& reader, const std::byte* step,
-                                                const float* x, int64_t count) {
+template <class Reader, int Vectors = kMaxVectors>
+void multiply_vectors(const CodedPanel& panel, const Reader reader, const float* x, float* to) {
   constexpr int kSums = Vectors >= 3 ? 2 : 4;
   constexpr int64_t kStride = int64_t{Vectors} * kLanes;
   constexpr int64_t kBytes = Reader::kStepBytes * kStride;
+  if constexpr (Vectors > 1) {
+    if (panel.stride < kStride) return multiply_vectors<Reader, Vectors - 1>(panel, reader, x, to);
+  }
+  const auto* step = static_cast<const std::byte*>(panel.codes);
   std::array<std::array<Vector, Vectors>, kSums> sums;
   PIPPIN_UNROLL for (auto& row : sums) row.fill(zero());
   const auto add_row = [&](int row, int sum) HWY_ATTR {
@@ -156,46 +157,20 @@ HWY_INLINE std::array<Vector, Vectors> sum_rows(const Reader& reader, const std:
       sums[sum][j] = hn::MulAdd(splat(x[row]), reader.read(step, kStride, j, row), sums[sum][j]);
     }
   };
+  int64_t count = panel.depth;
   for (; count >= Reader::kStep; count -= Reader::kStep, x += Reader::kStep, step += kBytes) {
     PIPPIN_UNROLL for (int line = 0; line < kBytes; line += 64)
         __builtin_prefetch(step + kPrefetchBytes + line);
     PIPPIN_UNROLL for (int row = 0; row < Reader::kStep; ++row) add_row(row, row % kSums);
   }
-  if constexpr (std::is_same_v<Reader, Floats> || std::is_same_v<Reader, Halves>) {
+  // A table's codes fill their words.
+  if constexpr (Reader::kStepBytes > 4) {
     for (int row = 0; row < count; ++row) add_row(row, 0);
   }
-  PIPPIN_UNROLL for (int sum = 1; sum < kSums; ++sum) {
-    PIPPIN_UNROLL for (int j = 0; j < Vectors; ++j) sums[0][j] += sums[sum][j];
+  PIPPIN_UNROLL for (int j = 0; j < Vectors; ++j) {
+    PIPPIN_UNROLL for (int sum = 1; sum < kSums; ++sum) sums[0][j] += sums[sum][j];
+    store(sums[0][j], to + j * kLanes);
   }
-  return sums[0];
-}
-
-template <class Reader, int Vectors = kMaxVectors>
-void multiply_vectors(const CodedPanel& panel, const Reader reader, const float* x, float* to) {
-  constexpr int64_t kStride = int64_t{Vectors} * kLanes;
-  if constexpr (Vectors > 1) {
-    if (panel.stride < kStride) return multiply_vectors<Reader, Vectors - 1>(panel, reader, x, to);
-  }
-  const auto* step = static_cast<const std::byte*>(panel.codes);
-  std::array<Vector, Vectors> totals;
-  if constexpr (kIsLinear<Reader>) {
-    totals.fill(zero());
-    const float* block = panel.parameters;
-    const float* x_sum = x + panel.depth;
-    const int64_t rows = panel.block_depth;
-    for (const float* end = x_sum; x != end; x += rows, block += 2 * kStride, ++x_sum) {
-      const std::array<Vector, Vectors> sums = sum_rows<Vectors>(reader, step, x, rows);
-      step += rows / Reader::kStep * Reader::kStepBytes * kStride;
-      PIPPIN_UNROLL for (int j = 0; j < Vectors; ++j) {
-        __builtin_prefetch(block + 16 * kStride + 2 * j * kLanes);
-        totals[j] += hn::MulAdd(sums[j], load(block + j * kLanes),
-                                splat(*x_sum) * load(block + kStride + j * kLanes));
-      }
-    }
-  } else {
-    totals = sum_rows<Vectors>(reader, step, x, panel.depth);
-  }
-  PIPPIN_UNROLL for (int j = 0; j < Vectors; ++j) store(totals[j], to + j * kLanes);
 }
 
 }  // namespace
@@ -204,25 +179,32 @@ void expand(const CodedPanel& panel, int64_t first, int64_t count, float* to) {
   with_reader(panel, [&](auto reader) HWY_ATTR { expand_rows(panel, reader, first, count, to); });
 }
 
-void prepare_row(const CodedPanel& panel, const float* x, float* prepared) {
-  with_reader(panel, [&]<class Reader>(Reader /*reader*/) HWY_ATTR {
-    if constexpr (kIsLinear<Reader>) {
-      for (int64_t first = 0, block = 0; first < panel.depth; first += panel.block_depth, ++block) {
-        std::array<float, Reader::kStep> sums{};
-        for (int64_t i = first; i < first + panel.block_depth; i += Reader::kStep) {
-          PIPPIN_UNROLL for (int row = 0; row < Reader::kStep; ++row) {
-            sums[row] += x[i + row];
-            prepared[i + row] = x[i + row] * (1 / Reader::factor(row));
-          }
-        }
-        prepared[panel.depth + block] = std::accumulate(sums.begin(), sums.end(), 0.0F);
-      }
-    }
+void multiply_row(const CodedPanel& panel, const float* x, float* sums) {
+  with_reader(panel, [&]<class Reader>(Reader reader) HWY_ATTR {
+    if constexpr (!kIsLinear<Reader>) multiply_vectors(panel, reader, x, sums);
   });
 }
 
-void multiply_row(const CodedPanel& panel, const float* x, float* sums) {
-  with_reader(panel, [&](auto reader) HWY_ATTR { multiply_vectors(panel, reader, x, sums); });
+void dot_rows(const float* x, int64_t depth, const float* b, int64_t b_stride, int64_t count,
+              float* sums) {
+  constexpr int kRows = 4;
+  for (int64_t top = 0; top < count; top += kRows) {
+    std::array<const float*, kRows> rows;
+    std::array<Vector, kRows> parts;
+    PIPPIN_UNROLL for (int j = 0; j < kRows; ++j) {
+      rows[j] = b + std::min(top + j, count - 1) * b_stride;
+      parts[j] = zero();
+    }
+    for (int64_t i = 0; i < depth; i += kLanes) {
+      const Vector factor = load_first(x + i, depth - i);
+      PIPPIN_UNROLL for (int j = 0; j < kRows; ++j) {
+        parts[j] = hn::MulAdd(factor, load_first(rows[j] + i, depth - i), parts[j]);
+      }
+    }
+    PIPPIN_UNROLL for (int j = kRows - 1; j >= 0; --j) {
+      sums[std::min(top + j, count - 1)] = sum_of(parts[j]);
+    }
+  }
 }
 
 }  // namespace pippin::cpu::simd::HWY_NAMESPACE
@@ -232,14 +214,15 @@ HWY_AFTER_NAMESPACE();
 namespace pippin::cpu::simd {
 
 HWY_EXPORT(expand);
-HWY_EXPORT(prepare_row);
+HWY_EXPORT(dot_rows);
 HWY_EXPORT(multiply_row);
 
 void expand(const CodedPanel& panel, int64_t first, int64_t count, float* to) {
   HWY_DYNAMIC_DISPATCH(expand)(panel, first, count, to);
 }
-void prepare_row(const CodedPanel& panel, const float* x, float* prepared) {
-  HWY_DYNAMIC_DISPATCH(prepare_row)(panel, x, prepared);
+void dot_rows(const float* x, int64_t depth, const float* b, int64_t b_stride, int64_t count,
+              float* sums) {
+  HWY_DYNAMIC_DISPATCH(dot_rows)(x, depth, b, b_stride, count, sums);
 }
 void multiply_row(const CodedPanel& panel, const float* x, float* sums) {
   HWY_DYNAMIC_DISPATCH(multiply_row)(panel, x, sums);

@@ -1,8 +1,7 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
-
-#include "graph/coded.h"
 
 namespace pippin::cpu::simd {
 
@@ -10,10 +9,13 @@ inline constexpr int kMaxTableEntries = 16;
 
 /// A panel of weights in the form that they are stored in.
 ///
-/// Floats lie as (depth, stride). Other codes have 2, 4 or 8 bits and no sign, and fill 32-bit
-/// words from the low end along the depth; the words lie as (depth / codes per word, stride).
+/// Floats and halves lie as (depth, stride). The others fill 32-bit words from the low end along
+/// the depth, and the words lie as (depth / codes per word, stride). Linear codes and a table's
+/// have 2, 4 or 8 bits and no sign.
 struct CodedPanel {
-  graph::Coding::Kind kind{};
+  enum class Form : uint8_t { floats, halves, bfloat16, linear, table };
+
+  Form form{};
   int bits = 32;
   int64_t depth = 0;
   int64_t stride = 0;  ///< Whole vectors.
@@ -23,14 +25,14 @@ struct CodedPanel {
   int64_t block_depth = 0;
 };
 
-/// Writes `count` rows from `first` on as floats. Both are whole words.
+/// Writes `count` rows from `first` on as floats. `first` begins a word.
 void expand(const CodedPanel& panel, int64_t first, int64_t count, float* to);
 
-/// Gives `x` the form that `multiply_row` wants for linear codes: depth + depth / block_depth
-/// floats.
-void prepare_row(const CodedPanel& panel, const float* x, float* prepared);
-
-/// sums = x @ panel, at the speed of reading the codes.
+/// sums = x @ panel, at the speed of reading the codes. Not for linear codes.
 void multiply_row(const CodedPanel& panel, const float* x, float* sums);
+
+/// sums[i] = x . (row i of b), whose rows are `depth` long.
+void dot_rows(const float* x, int64_t depth, const float* b, int64_t b_stride, int64_t count,
+              float* sums);
 
 }  // namespace pippin::cpu::simd

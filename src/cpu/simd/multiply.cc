@@ -1,6 +1,10 @@
 #include "cpu/simd/multiply.h"
 
+#include <sys/auxv.h>
+
 #include <algorithm>
+#include <cstdlib>
+#include <string_view>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/simd/multiply.cc"
@@ -15,6 +19,21 @@ namespace {
 constexpr Unit kUnit{"", kLanes, kRegisters};
 constexpr int kMaxColumns = kUnit.max_vectors() * kLanes;
 constexpr int kMaxRows = kUnit.tile_rows(1);
+
+// sum + a * b. For pairs it adds both products, by an instruction that Highway lacks.
+template <bool Pairs>
+HWY_INLINE Vector add_product(Vector a, Vector b, Vector sum) {
+  if constexpr (!Pairs) return hn::MulAdd(a, b, sum);
+#if HWY_TARGET == HWY_AVX3
+  asm("vdpbf16ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+#elif HWY_TARGET == HWY_NEON
+  asm(".arch_extension bf16\n\tbfdot %0.4s, %1.8h, %2.8h" : "+w"(sum.raw) : "w"(a.raw), "w"(b.raw));
+#else
+  for (const bool second : {false, true})
+    sum = hn::MulAdd(unpaired(a, second), unpaired(b, second), sum);
+#endif
+  return sum;
+}
 
 // Tiles of one height, one below the other.
 struct Stack {
@@ -44,7 +63,7 @@ HWY_INLINE void finish_tile(const Product& p, const float* addend, Sums<Rows, Ve
   PIPPIN_UNROLL for (int i = 0; i < Rows; ++i) activate(sums[i], activation);
 }
 
-template <int Rows, int Vectors>
+template <bool Pairs, int Rows, int Vectors>
 HWY_NOINLINE void multiply_tiles(const Product& p, Stack& stack) {
   const int64_t a_stride = p.a_stride;
   const int64_t b_stride = p.b_stride;
@@ -68,7 +87,7 @@ HWY_NOINLINE void multiply_tiles(const Product& p, Stack& stack) {
       PIPPIN_UNROLL for (int i = 0; i < Rows; ++i) {
         const Vector factor = splat(a[i * a_stride]);
         PIPPIN_UNROLL for (int j = 0; j < Vectors; ++j) {
-          sums[i][j] = hn::MulAdd(factor, row[j], sums[i][j]);
+          sums[i][j] = add_product<Pairs>(factor, row[j], sums[i][j]);
         }
       }
     }
@@ -88,15 +107,15 @@ HWY_NOINLINE void multiply_tiles(const Product& p, Stack& stack) {
 
 using TileFunction = void (*)(const Product&, Stack&);
 
-template <int Vectors = kUnit.max_vectors(), int Rows = kUnit.tile_rows(Vectors)>
+template <bool Pairs, int Vectors = kUnit.max_vectors(), int Rows = kUnit.tile_rows(Vectors)>
 TileFunction tile_function(int64_t vectors, int64_t rows) {
   if constexpr (Vectors > 1) {
-    if (vectors < Vectors) return tile_function<Vectors - 1>(vectors, rows);
+    if (vectors < Vectors) return tile_function<Pairs, Vectors - 1>(vectors, rows);
   }
   if constexpr (Rows > 1) {
-    if (rows < Rows) return tile_function<Vectors, Rows - 1>(vectors, rows);
+    if (rows < Rows) return tile_function<Pairs, Vectors, Rows - 1>(vectors, rows);
   }
-  return multiply_tiles<Rows, Vectors>;
+  return multiply_tiles<Pairs, Rows, Vectors>;
 }
 
 // Rows are shared out evenly, since a last tile of one or two rows would wait on its own sums.
@@ -105,8 +124,11 @@ void multiply_whole_vectors(const Product& p, int64_t vectors) {
   const int64_t tiles = (p.rows + max_rows - 1) / max_rows;
   const int64_t short_rows = p.rows / tiles;
   const int64_t tall_tiles = p.rows - short_rows * tiles;
-  const TileFunction tall = tile_function(vectors, short_rows + 1);
-  const TileFunction low = tile_function(vectors, short_rows);
+  const auto of_height = [&](int64_t rows) {
+    return p.pairs ? tile_function<true>(vectors, rows) : tile_function<false>(vectors, rows);
+  };
+  const TileFunction tall = of_height(short_rows + 1);
+  const TileFunction low = of_height(short_rows);
   const int64_t step = (p.upcoming_row_bytes + tiles - 1) / tiles;
   const auto* upcoming = static_cast<const char*>(p.upcoming != nullptr ? p.upcoming : p.b);
 
@@ -136,6 +158,19 @@ void copy_rows(const float* from, int64_t from_stride, float* to, int64_t to_str
 }  // namespace
 
 Unit unit() { return {hwy::TargetName(HWY_TARGET), kLanes, kRegisters}; }
+
+bool multiplies_pairs() {
+  bool possible = true;
+  bool faster = false;
+#if HWY_TARGET == HWY_AVX3
+  possible = __builtin_cpu_supports("avx512bf16");
+  faster = __builtin_cpu_is("amd");  // Intel's instruction does no more than two multiply-adds.
+#elif HWY_TARGET == HWY_NEON
+  possible = faster = (getauxval(AT_HWCAP2) & HWCAP2_BF16) != 0;
+#endif
+  const char* order = std::getenv("PIPPIN_BFLOAT16");
+  return possible && (order == nullptr ? faster : std::string_view(order) == "1");
+}
 
 void multiply(const Product& p) {
   const int64_t vectors = (p.columns + kLanes - 1) / kLanes;
@@ -176,9 +211,11 @@ HWY_AFTER_NAMESPACE();
 namespace pippin::cpu::simd {
 
 HWY_EXPORT(unit);
+HWY_EXPORT(multiplies_pairs);
 HWY_EXPORT(multiply);
 
 Unit unit() { return HWY_DYNAMIC_DISPATCH(unit)(); }
+bool multiplies_pairs() { return HWY_DYNAMIC_DISPATCH(multiplies_pairs)(); }
 void multiply(const Product& product) { HWY_DYNAMIC_DISPATCH(multiply)(product); }
 
 }  // namespace pippin::cpu::simd

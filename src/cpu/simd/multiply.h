@@ -24,6 +24,10 @@ struct Unit {
 
 Unit unit();
 
+/// Whether products of bfloat16 pairs are to be used where the precision allows: on processors that
+/// are faster with them, or as `PIPPIN_BFLOAT16` says.
+bool multiplies_pairs();
+
 /// c = activation(a @ b + bias + addend) for one panel of b. Strides are between rows.
 struct Product {
   int64_t rows = 0;
@@ -41,6 +45,8 @@ struct Product {
   const float* addend = nullptr;  ///< May be c itself.
   int64_t addend_stride = 0;
   ops::Activation activation;
+  /// The elements of a and b are pairs, as in bfloat16.h, and `depth` counts those.
+  bool pairs = false;
 
   /// The panel that the next call reads; it is fetched into cache meanwhile.
   const void* upcoming = nullptr;

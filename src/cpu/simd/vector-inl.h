@@ -27,9 +27,13 @@ namespace hn = hwy::HWY_NAMESPACE;
 using Tag = hn::ScalableTag<float>;
 using Vector = hn::Vec<Tag>;
 using Mask = hn::Mask<Tag>;
+using WordTag = hn::RebindToSigned<Tag>;
+using Words = hn::Vec<WordTag>;
 
 inline constexpr int kLanes = static_cast<int>(hn::MaxLanes(Tag()));
 inline constexpr int kRegisters = HWY_ARCH_X86 && HWY_TARGET > HWY_AVX3 ? 16 : 32;
+// Far enough ahead to cover the wait for main memory.
+inline constexpr int64_t kPrefetchBytes = 1024;
 
 HWY_INLINE Vector zero() { return hn::Zero(Tag()); }
 HWY_INLINE Vector splat(float value) { return hn::Set(Tag(), value); }
@@ -69,6 +73,13 @@ HWY_INLINE void store_first(Vector value, float* to, int64_t count) {
     std::memcpy(to + done, &lanes[done], size * sizeof(float));
     done += size;
   }
+}
+
+// The first or the second bfloat16 of each word.
+HWY_INLINE Vector unpaired(Vector pairs, bool second) {
+  const Words words = hn::BitCast(WordTag(), pairs);
+  return hn::BitCast(
+      Tag(), second ? hn::And(words, hn::Set(WordTag(), -0x10000)) : hn::ShiftLeft<16>(words));
 }
 
 HWY_INLINE float sum_of(Vector value) { return hn::GetLane(hn::SumOfLanes(Tag(), value)); }

@@ -78,8 +78,24 @@ class CodedWeights : public testing::TestWithParam<Coding> {
 };
 
 TEST_P(CodedWeights, ProductsAndEmbeddingsMatchTheirFloats) {
-  for (const int64_t rows : {1, 2, 29})
-    EXPECT_TRUE(matches_reference(embedding_and_products(rows), on_cpu())) << rows;
+  for_each_instruction_set([](const std::string& name) {
+    for (const int64_t rows : {1, 2, 29})
+      EXPECT_TRUE(matches_reference(embedding_and_products(rows), on_cpu())) << name << rows;
+  });
+}
+
+// Rounding the row to float16 would be off by about 2e-4.
+TEST_P(CodedWeights, OneRowIsAsExactAsItsTypeDespiteAnOutlier) {
+  for (const auto& [dtype, tolerance] : {std::pair(DType::float32, 2e-6), {DType::float16, 1e-4}}) {
+    RandomBuilder b;
+    std::vector<double> sizes(384, 1);
+    sizes[77] = 300;
+    const ValueId x = ops::mul(b, b.floats({1, 384}), b.constant({DType::float32, {384}}, sizes));
+    const ValueId weights = coded_weights(b, {400, 384}, GetParam());
+    const ValueId y = ops::linear(b, ops::cast(b, x, dtype), weights, {});
+    const ValueId z = ops::cast(b, y, DType::float32);
+    EXPECT_TRUE(matches_reference(std::move(b).with_outputs({z}), on_cpu(), tolerance));
+  }
 }
 
 TEST_P(CodedWeights, ConvolutionsMatchTheirFloats) {

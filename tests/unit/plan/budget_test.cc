@@ -48,6 +48,7 @@ TEST(Budget, RandomNetworksMatchTheReferenceWithinRandomBudgets) {
 }
 
 TEST(Budget, FastPrecisionMayStoreSixteenBits) {
+  const Bfloat16Choice products(false);
   int narrow_plans = 0;
   for (unsigned seed = 200; seed < 212; ++seed) {
     const graph::Graph graph = random_network(seed, 120, 9);

@@ -1,7 +1,11 @@
 #include "support/programs.h"
 
-#include <cmath>
+#include <hwy/targets.h>
 
+#include <cmath>
+#include <set>
+
+#include "cpu/simd/multiply.h"
 #include "graph/evaluate.h"
 
 namespace pippin::test {
@@ -32,6 +36,17 @@ ValueId RandomBuilder::fresh_input(const graph::Type& type) {
 
 Options on_cpu(int threads, std::optional<int64_t> budget) {
   return {.compute_units = ComputeUnits::cpu, .memory_budget = budget, .threads = threads};
+}
+
+void for_each_instruction_set(const std::function<void(const std::string&)>& test) {
+  std::set<std::string> tried;
+  for (int64_t targets = hwy::SupportedTargets() & (HWY_EMU128 - 1); targets != 0;
+       targets &= targets - 1) {
+    hwy::SetSupportedTargetsForTest(targets);
+    if (const auto [name, is_new] = tried.insert(cpu::simd::unit().name); is_new) test(*name);
+  }
+  hwy::SetSupportedTargetsForTest(0);
+  EXPECT_FALSE(tried.empty());
 }
 
 std::vector<Tensor> random_inputs(const graph::Graph& graph, unsigned seed) {

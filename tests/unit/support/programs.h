@@ -29,6 +29,18 @@ class RandomBuilder : public graph::Builder {
 
 Options on_cpu(int threads = 2, std::optional<int64_t> budget = {});
 
+/// While it lives, `fast` multiplies in bfloat16, or never does, whatever the processor.
+class Bfloat16Choice {
+ public:
+  explicit Bfloat16Choice(bool used) { setenv("PIPPIN_BFLOAT16", used ? "1" : "0", 1); }
+  Bfloat16Choice(const Bfloat16Choice&) = delete;
+  Bfloat16Choice& operator=(const Bfloat16Choice&) = delete;
+  ~Bfloat16Choice() { unsetenv("PIPPIN_BFLOAT16"); }
+};
+
+/// Calls `test` with the name of each instruction set that this processor has, while it is in use.
+void for_each_instruction_set(const std::function<void(const std::string&)>& test);
+
 std::vector<graph::Tensor> random_inputs(const graph::Graph& graph, unsigned seed = 7);
 
 /// The outputs of one run. They begin as NaN, so that an element left unwritten shows.
