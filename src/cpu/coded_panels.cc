@@ -57,10 +57,9 @@ int64_t PanelCoding::bytes(int64_t columns) const {
 }
 
 simd::CodedPanel PanelCoding::panel(const std::byte* data, int64_t stride) const {
-  const auto* parameters = coding_.kind == Kind::floats
-                               ? nullptr
-                               : reinterpret_cast<const float*>(data + code_bytes(stride));
-  return {form_, coding_.bits, depth_, stride, data, parameters, coding_.block_columns};
+  const auto* tables =
+      form_ == Form::table ? reinterpret_cast<const float*>(data + code_bytes(stride)) : nullptr;
+  return {form_, coding_.bits, depth_, stride, data, tables, coding_.block_columns};
 }
 
 void PanelCoding::pack(const ArrayView& codes, const ArrayView& parameters, int64_t first,
@@ -74,15 +73,19 @@ void PanelCoding::pack(const ArrayView& codes, const ArrayView& parameters, int6
   const uint32_t signs =
       coding_.is_signed ? UINT32_MAX / ((1U << coding_.bits) - 1) << (coding_.bits - 1) : 0;
   const int64_t words = code_bytes(1) / 4;
+  const int64_t block_words = coding_.code_bytes(coding_.block_columns) / 4;
   for (int64_t column = 0; column < count; ++column) {
-    for (int64_t i = 0; i < words; ++i) {
-      uint32_t word = 0;
-      std::memcpy(&word, from + ((first + column) * words + i) * 4, 4);
-      reinterpret_cast<uint32_t*>(to)[i * stride + column] = word ^ signs;
+    const std::byte* source = from + (first + column) * words * 4;
+    uint32_t* target = reinterpret_cast<uint32_t*>(to) + column;
+    for (int64_t done = 0; done < words; done += block_words, target += 2 * stride) {
+      for (int64_t i = 0; i < block_words; ++i, source += 4, target += stride) {
+        std::memcpy(target, source, 4);
+        *target ^= signs;
+      }
     }
   }
   pack_parameters(static_cast<const float*>(parameters.data), first, count, stride,
-                  reinterpret_cast<float*>(to + code_bytes(stride)));
+                  reinterpret_cast<float*>(to) + block_words * stride);
 }
 
 void PanelCoding::pack_halves(const std::byte* codes, int64_t first, int64_t count, int64_t stride,
@@ -114,8 +117,10 @@ void PanelCoding::pack_parameters(const float* parameters, int64_t first, int64_
       continue;
     }
     for (int64_t block = 0; block < blocks; ++block, own += 2) {
-      to[2 * block * stride + column] = own[0];
-      to[(2 * block + 1) * stride + column] = own[1] - flipped * own[0];
+      float* scale =
+          to + block * (coding_.code_bytes(coding_.block_columns) / 4 + 2) * stride + column;
+      scale[0] = own[0];
+      scale[stride] = own[1] - flipped * own[0];
     }
   }
 }

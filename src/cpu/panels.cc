@@ -158,34 +158,29 @@ void Panels::multiply_blocks(const simd::Product& whole, int64_t first, int64_t 
   }
 }
 
-// The multiply tile adds the bias and the addend to the sums of one row, and activates them.
-void Panels::finish_row(const simd::Product& whole, int64_t first, int64_t last,
-                        FunctionRef<void(int64_t, float*)> add_up) const {
-  static constexpr float kOne = 1;
-  constexpr int64_t kMaxWidth = 64;
-  std::array<float, kMaxWidth> sums{};
-  simd::Product finish{
-      .rows = 1, .depth = 1, .a = &kOne, .b = sums.data(), .activation = whole.activation};
-  for (int64_t column = first; column < last; column += width_) {
-    add_up(column, sums.data());
-    finish.columns = std::min(width_, last - column);
-    finish.c = whole.c + column;
-    if (whole.bias != nullptr) finish.bias = whole.bias + column;
-    if (whole.addend != nullptr) finish.addend = whole.addend + column;
-    simd::multiply(finish);
-  }
-}
-
-// One row reads each weight once, so each panel is read from end to end.
+// One row reads each weight once. Each stream goes through its share of the panels.
 void Panels::multiply_row(const simd::Product& whole, const std::byte* packed, int64_t first,
                           int64_t last, float* scratch) const {
   const bool linear = coding_.form() == Form::linear;
   auto* pieces = reinterpret_cast<simd::FixedPiece*>(scratch);
   if (linear) simd::to_fixed_point(panel(packed, first), whole.a, digits_, pieces);
-  finish_row(whole, first, last, [&](int64_t column, float* sums) {
-    linear ? simd::multiply_fixed_row(panel(packed, column), pieces, digits_, sums)
-           : simd::multiply_row(panel(packed, column), whole.a, sums);
-  });
+  std::array<simd::CodedPanel, simd::kStreams> panels;
+  std::array<simd::RowSums, simd::kStreams> sums;
+  const auto multiply_every = [&](int64_t apart, int64_t begin, int64_t end) {
+    size_t count = 0;
+    for (int64_t column = begin; column < end; column += apart)
+      panels[count++] = panel(packed, column);
+    linear ? simd::multiply_fixed_row({panels.data(), count}, pieces, digits_, sums.data())
+           : simd::multiply_row({panels.data(), count}, whole.a, sums.data());
+    for (size_t i = 0; i < count; ++i, begin += apart)
+      simd::finish_row(whole, begin, std::min(begin + width_, last), sums[i].data());
+  };
+  const int64_t full = (last - first) / width_;
+  const int64_t share = ceil_div(full, simd::kStreams) * width_;
+  const int64_t rest = first + full * width_;
+  for (int64_t column = first; column < first + share; column += width_)
+    multiply_every(share, column, rest);
+  if (rest < last) multiply_every(width_, rest, last);
 }
 
 void Panels::multiply(const simd::Product& product, const std::byte* packed, int64_t first,
@@ -211,10 +206,13 @@ void Panels::multiply(const simd::Product& product, const std::byte* packed, int
 void Panels::multiply_unpacked(const simd::Product& product, int64_t b_column_stride, int64_t first,
                                int64_t last, float* scratch) const {
   if (product.rows == 1 && product.b_stride == 1) {
-    return finish_row(product, first, last, [&](int64_t column, float* sums) {
+    simd::RowSums sums{};
+    for (int64_t column = first; column < last; column += width_) {
       simd::dot_rows(product.a, depth_, product.b + column * b_column_stride, b_column_stride,
-                     std::min(width_, last - column), sums);
-    });
+                     std::min(width_, last - column), sums.data());
+      simd::finish_row(product, column, std::min(column + width_, last), sums.data());
+    }
+    return;
   }
   // Rows far apart evict each other, which matters once they are read for several tiles.
   const bool in_place =
@@ -258,12 +256,14 @@ double Panels::work_cycles(int64_t rows, int64_t columns) const {
 double Panels::cycles(int64_t rows, int64_t columns) const {
   const int64_t bytes = coding_.bytes(round_up(columns, unit_.lanes));
   const int64_t blocks = ceil_div(rows, block_rows());
+  const int64_t reads = bytes * 4 <= private_cache_bytes() ? 0 : blocks;
   const auto vectors = static_cast<double>(depth_ * ceil_div(columns, unit_.lanes));
   const double expanding =
       coding_.is_plain() || in_pairs_ ? 0 : 1.2 * vectors * static_cast<double>(blocks);
-  const double work = rows == 1 ? vectors + 4 * static_cast<double>(columns)
+  const double starting =
+      this->bytes() < private_cache_bytes() / 2 ? 0 : 3000 + 2 * static_cast<double>(depth_);
+  const double work = rows == 1 ? starting + vectors + 4 * static_cast<double>(columns)
                                 : work_cycles(rows, columns) + expanding;
-  const int64_t reads = bytes * 4 <= private_cache_bytes() ? 0 : blocks;
   return overlapped(work, static_cast<double>(reads * bytes) / kSharedCacheBytesPerCycle);
 }
 

@@ -56,8 +56,6 @@ class Panels {
   template <class Locate>
   void multiply_blocks(const simd::Product& whole, int64_t first, int64_t last, float* scratch,
                        const Locate& locate) const;
-  void finish_row(const simd::Product& whole, int64_t first, int64_t last,
-                  FunctionRef<void(int64_t column, float* sums)> add_up) const;
   void multiply_row(const simd::Product& whole, const std::byte* packed, int64_t first,
                     int64_t last, float* scratch) const;
   simd::CodedPanel panel(const std::byte* packed, int64_t column) const;

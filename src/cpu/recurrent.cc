@@ -2,6 +2,7 @@
 
 #include "ops/recurrent.h"
 
+#include <bitset>
 #include <cstring>
 
 #include "base/arithmetic.h"
@@ -10,6 +11,7 @@
 #include "cpu/factories.h"
 #include "cpu/loops.h"
 #include "cpu/machine.h"
+#include "cpu/simd/move.h"
 #include "ops/matmul.h"
 
 namespace pippin::cpu {
@@ -19,8 +21,11 @@ using Op = ops::Recurrent;
 
 // Each thread has scratch of its own.
 constexpr int64_t kMaxThreads = 16;
+// Threads that share a step each have products of their own, since their panels may overlap.
+constexpr int64_t kMaxSharedBatch = 32;
 // Of calling the other threads within a step, and fetching what they made.
 constexpr double kSharingCycles = 1200;
+constexpr double kCyclesPerSharedUnit = 12;
 
 class Recurrent final : public Kernel {
  public:
@@ -28,6 +33,7 @@ class Recurrent final : public Kernel {
       : Kernel("recurrent", site),
         op_(std::move(op)),
         steps_(site.input(Op::kSequence).shape[0]),
+        states_(site.input(Op::kStates).shape[0]),
         batch_(site.output().shape[1]),
         units_(site.output().shape[2]),
         columns_(site.input(Op::kWeights).shape[0]) {
@@ -65,20 +71,21 @@ class Recurrent final : public Kernel {
     product_->pack(inputs, packed);
   }
 
-  // Threads take either sequences of the batch, or gates of each step.
+  // Threads take either sequences of the batch, or units of each step.
   void run(const Call& call) const override {
-    const ArrayView& states = call.inputs[Op::kStates];
-    std::memcpy(state(call, 0, 0), states.data, states.shape.elements() * kFloatBytes);
+    const Box all = Box::whole({batch_, units_});
+    const ArrayView& first = call.inputs[Op::kStates];
+    std::memcpy(state(call, 0, {}).data, first.data, first.shape.elements() * kFloatBytes);
     const int64_t threads = std::min<int64_t>(call.threads, max_threads_);
     int64_t sharers = 1;
-    for (int64_t count = 2; count <= threads; ++count) {
+    for (int64_t count = 2; count <= threads && batch_ <= kMaxSharedBatch; ++count) {
       if (step_cycles(batch_, count) < step_cycles(batch_, sharers)) sharers = count;
     }
     const int64_t rows = ceil_div(batch_, threads);
     if (step_cycles(batch_, sharers) < step_cycles(rows, 1))
-      return run_rows(call, 0, batch_, 0, sharers);
+      return run_steps(call, all, 0, sharers);
     parallel_for(ceil_div(batch_, rows), static_cast<int>(threads), [&](int64_t part, int slot) {
-      run_rows(call, part * rows, std::min((part + 1) * rows, batch_), slot, 1);
+      run_steps(call, all.with(0, part * rows, std::min((part + 1) * rows, batch_)), slot, 1);
     });
   }
 
@@ -87,95 +94,112 @@ class Recurrent final : public Kernel {
   }
 
   int64_t scratch_bytes(const Box& /*box*/) const override {
-    return max_threads_ * own_bytes_ + batch_ * (columns_ + units_) * kFloatBytes;
+    const int64_t products = (batch_ <= kMaxSharedBatch ? max_threads_ : 1) * columns_;
+    return max_threads_ * own_bytes_ + batch_ * (2 * states_ * units_ + products) * kFloatBytes;
   }
 
  private:
+  // Each state has two places, so that an update leaves what other threads still multiply. A bit
+  // is set while a state is in its second.
+  using Places = std::bitset<Op::kMaxStates>;
+
+  // How far a sequence has come.
+  struct Progress {
+    int64_t step = 0;
+    bool reversed = false;
+    int64_t gate = 0;
+    size_t update = 0;
+    Places places;
+  };
+
   double step_cycles(int64_t rows, int64_t sharers) const {
-    double cycles = product_->cycles(Box::whole({rows, ceil_div(columns_, sharers)}));
+    const int64_t units = std::min(units_, round_up(ceil_div(units_, sharers), width()));
+    double cycles = product_->cycles(Box::whole({rows, columns_ / units_ * units}));
     for (const KernelPointer& update : updates_)
-      cycles += update->cycles(Box::whole({rows, units_}));
-    return cycles + (sharers > 1 ? kSharingCycles * static_cast<double>(op_.stages.size()) : 0);
+      cycles += update->cycles(Box::whole({rows, units}));
+    const double sharing =
+        kSharingCycles + kCyclesPerSharedUnit * static_cast<double>(rows * units_);
+    return cycles + (sharers > 1 ? sharing * static_cast<double>(op_.stages.size()) : 0);
   }
 
-  // The states live where the output ends up with them.
-  float* state(const Call& call, int index, int64_t row) const {
-    return address(call.outputs[0], {steps_ + index, row, 0});
-  }
-  float* products(const Call& call) const {
-    return reinterpret_cast<float*>(call.scratch + max_threads_ * own_bytes_);
-  }
+  int64_t width() const { return product_->traits().align[1]; }
   ArrayView matrix(float* data, int64_t row_stride) const {
     return {data, DType::float32, {batch_, units_}, {row_stride, 1}};
   }
+  float* shared(const Call& call, int64_t columns_before) const {
+    return reinterpret_cast<float*>(call.scratch + max_threads_ * own_bytes_) +
+           batch_ * columns_before;
+  }
+  ArrayView state(const Call& call, int64_t index, const Places& places) const {
+    return matrix(shared(call, (index + (places[index] ? states_ : 0)) * units_), units_);
+  }
 
-  void run_rows(const Call& call, int64_t top, int64_t bottom, int slot, int64_t sharers) const {
-    const Box rows = Box::whole({batch_, units_}).with(0, top, bottom);
-    const int64_t bytes = rows.elements() * kFloatBytes;
-    const ArrayView result = matrix(products(call) + batch_ * columns_, units_);
-    std::array<ArrayView, Loops::kMaxArrays> operands;
+  void run_steps(const Call& call, const Box& rows, int slot, int64_t sharers) const {
+    const int64_t share = round_up(ceil_div(units_, sharers), width());
+    Progress progress;
     for (int64_t taken = 0; taken < steps_; ++taken) {
-      const int64_t step = op_.backward ? steps_ - 1 - taken : taken;
-      auto kernel = updates_.begin();
-      int64_t first = 0;
+      progress = {op_.backward ? steps_ - 1 - taken : taken, taken % 2 == 1, 0, 0, progress.places};
       for (const Op::Stage& stage : op_.stages) {
-        const Box gates = rows.with(1, first, first + stage.gates * units_);
-        first = gates.end[1];
-        parallel_for(sharers, static_cast<int>(sharers), [&](int64_t share, int sharer) {
-          multiply(call, stage.state, share_of(gates, share, sharers), slot + sharer,
-                   taken % 2 == 1);
-        });
-        for (const Op::Update& update : stage.updates) {
-          for (size_t i = 0; i < update.inputs.size(); ++i)
-            operands[i] = operand(call, update.inputs[i], step);
-          (*kernel++)->run({rows,
-                            std::span(operands).first(update.inputs.size()),
-                            {&result, 1},
-                            nullptr,
-                            call.scratch + slot * own_bytes_});
-          std::memcpy(state(call, update.state, top), address(result, rows.begin), bytes);
-        }
+        parallel_for(ceil_div(units_, share), static_cast<int>(sharers),
+                     [&](int64_t part, int sharer) {
+                       run_stage(call, stage, progress,
+                                 rows.with(1, part * share, std::min((part + 1) * share, units_)),
+                                 call.scratch + (slot + sharer) * own_bytes_,
+                                 shared(call, 2 * states_ * units_ + sharer * columns_));
+                     });
+        progress.gate += stage.gates;
+        progress.update += stage.updates.size();
+        for (const Op::Update& update : stage.updates) progress.places.flip(update.state);
       }
-      std::memcpy(address(call.outputs[0], {step, top, 0}), state(call, 0, top), bytes);
     }
+    for (int64_t i = 0; i < states_; ++i)
+      give(call, state(call, i, progress.places), rows, steps_ + i);
   }
 
-  ArrayView operand(const Call& call, const Op::Source& source, int64_t step) const {
-    if (source.kind == Op::Source::Kind::state) return matrix(state(call, source.index, 0), units_);
-    if (source.kind == Op::Source::Kind::product)
-      return matrix(products(call) + source.index * units_, columns_);
+  void run_stage(const Call& call, const Op::Stage& stage, Progress progress, const Box& box,
+                 std::byte* scratch, float* products) const {
     const ArrayView& sequence = call.inputs[Op::kSequence];
-    return matrix(address(sequence, {step, 0, source.index * units_}), sequence.strides[1]);
-  }
-
-  // In whole panels, so it may reach into the gates of other stages.
-  Box share_of(const Box& gates, int64_t share, int64_t shares) const {
-    const int64_t width = product_->traits().align[1];
-    const int64_t first = gates.begin[1] / width;
-    const int64_t panels = ceil_div(gates.end[1], width) - first;
-    return gates.with(1, (first + panels * share / shares) * width,
-                      std::min((first + panels * (share + 1) / shares) * width, columns_));
-  }
-
-  // Every other step goes backwards, and so begins with the weights that are still in cache.
-  void multiply(const Call& call, int source, const Box& box, int slot, bool backwards) const {
-    const int64_t width = product_->traits().align[1];
-    const int64_t piece =
-        round_up(ceil_div(private_cache_bytes() / 4, units_ * kFloatBytes), width);
-    const std::array inputs{matrix(state(call, source, 0), units_), call.inputs[Op::kWeights]};
-    const ArrayView output{products(call), DType::float32, {batch_, columns_}, {columns_, 1}};
-    for (int64_t i = 0, pieces = ceil_div(box.size(1), piece); i < pieces; ++i) {
-      const int64_t first = box.begin[1] + (backwards ? pieces - 1 - i : i) * piece;
-      product_->run({box.with(1, first, std::min(first + piece, box.end[1])),
-                     inputs,
-                     {&output, 1},
-                     call.packed,
-                     call.scratch + slot * own_bytes_});
+    // Every other step takes the gates backwards, and so begins with weights that are in cache.
+    const std::array factors{state(call, stage.state, progress.places), call.inputs[Op::kWeights]};
+    const ArrayView all{products, DType::float32, {batch_, columns_}, {columns_, 1}};
+    for (int i = 0; i < stage.gates; ++i) {
+      const int64_t first =
+          (progress.gate + (progress.reversed ? stage.gates - 1 - i : i)) * units_;
+      const Box panels = box.with(1, (first + box.begin[1]) / width() * width(),
+                                  std::min(round_up(first + box.end[1], width()), columns_));
+      for (int64_t row = box.begin[0]; row < box.end[0]; ++row) {
+        const float* line = address(sequence, {progress.step, row, first});
+        for (int64_t unit = box.begin[1]; unit < box.end[1]; unit += kCacheLine / kFloatBytes)
+          __builtin_prefetch(line + unit, 0, 2);
+      }
+      product_->run({panels, factors, {&all, 1}, call.packed, scratch});
     }
+
+    const auto operand = [&](const Op::Source& source) {
+      const int64_t column = source.index * units_;
+      if (source.kind == Op::Source::Kind::state) return state(call, source.index, progress.places);
+      if (source.kind == Op::Source::Kind::product) return matrix(products + column, columns_);
+      return matrix(address(sequence, {progress.step, 0, column}), sequence.strides[1]);
+    };
+    std::array<ArrayView, Loops::kMaxArrays> operands;
+    for (const Op::Update& update : stage.updates) {
+      std::ranges::transform(update.inputs, operands.begin(), operand);
+      const ArrayView result = state(call, update.state, progress.places.flip(update.state));
+      updates_[progress.update++]->run(
+          {box, std::span(operands).first(update.inputs.size()), {&result, 1}, nullptr, scratch});
+    }
+    if (&stage == &op_.stages.back())
+      give(call, state(call, 0, progress.places), box, progress.step);
+  }
+
+  void give(const Call& call, const ArrayView& from, const Box& box, int64_t index) const {
+    simd::move({box.size(0), box.size(1), address(from, box.begin), units_, 1,
+                address(call.outputs[0], {index, box.begin[0], box.begin[1]}), units_});
   }
 
   Op op_;
   int64_t steps_;
+  int64_t states_;
   int64_t batch_;
   int64_t units_;
   int64_t columns_;

@@ -44,6 +44,7 @@ std::vector<Type> Recurrent::infer(std::span<const Type> inputs) const {
   expect_rank(inputs[kStates], 3);
   const Shape& states = inputs[kStates].shape;
   const auto is_state = [&](int index) { return index >= 0 && index < states[0]; };
+  require(states[0] <= kMaxStates, "{} states are more than {}", states[0], kMaxStates);
   int64_t gates = 0;
   for (const Stage& stage : stages) {
     require(is_state(stage.state) && stage.gates > 0, "a stage has no state or no gates");
@@ -54,7 +55,9 @@ std::vector<Type> Recurrent::infer(std::span<const Type> inputs) const {
                    : source.index >= gates && source.index < gates + stage.gates;
       };
       const std::vector<Type> types(update.inputs.size(), {DType::float32, {1}});
-      require(is_state(update.state) && std::ranges::all_of(update.inputs, is_there) &&
+      require(is_state(update.state) &&
+                  std::ranges::count(stage.updates, update.state, &Update::state) == 1 &&
+                  std::ranges::all_of(update.inputs, is_there) &&
                   update.expression.infer(types).front() == Type{DType::float32, {1}},
               "an update reads or writes what its stage doesn't have");
     }

@@ -10,6 +10,8 @@ namespace pippin::ops {
 struct Recurrent final : graph::Op {
   PIPPIN_PRIMITIVE("recurrent");
 
+  static constexpr int kMaxStates = 32;
+
   enum Input : uint8_t { kSequence, kStates, kWeights };
 
   /// A (batch, H) value within a step.
@@ -20,7 +22,7 @@ struct Recurrent final : graph::Op {
     int index = 0;  ///< Of the gate, or the state.
   };
 
-  /// Gives a state its new value, which later updates see.
+  /// Gives a state its new value, which later updates see. A stage does so once at most.
   struct Update {
     int state = 0;
     Pointwise expression;

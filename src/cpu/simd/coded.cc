@@ -1,6 +1,7 @@
 #include "cpu/simd/coded.h"
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "base/half.h"
 #include "cpu/simd/multiply.h"
@@ -109,8 +110,8 @@ HWY_INLINE void with_reader(const CodedPanel& panel, const Action& action) {
   if (panel.form == Form::halves) return action(Halves());
   if (panel.form == Form::bfloat16) return action(Pairs());
   if (panel.form == Form::table) {
-    return panel.bits == 2 ? action(Table<2>{{}, panel.parameters})
-                           : action(Table<4>{{}, panel.parameters});
+    return panel.bits == 2 ? action(Table<2>{{}, panel.tables})
+                           : action(Table<4>{{}, panel.tables});
   }
   if (panel.bits == 8) return action(Linear<8>());
   panel.bits == 2 ? action(Linear<2>()) : action(Linear<4>());
@@ -120,12 +121,17 @@ template <class Reader>
 void expand_rows(const CodedPanel panel, const Reader reader, int64_t first, int64_t count,
                  float* to) {
   const int64_t stride = panel.stride;
-  const auto* step = static_cast<const std::byte*>(panel.codes) +
-                     first / Reader::kStep * Reader::kStepBytes * stride;
-  for (int64_t done = 0; done < count; done += Reader::kStep, step += Reader::kStepBytes * stride) {
-    const float* block = kIsLinear<Reader>
-                             ? panel.parameters + (first + done) / panel.block_depth * 2 * stride
-                             : nullptr;
+  const int64_t step_bytes = Reader::kStepBytes * stride;
+  for (int64_t done = 0; done < count; done += Reader::kStep) {
+    const auto* step =
+        static_cast<const std::byte*>(panel.codes) + (first + done) / Reader::kStep * step_bytes;
+    const float* block = nullptr;
+    if constexpr (kIsLinear<Reader>) {
+      const auto [blocks, place] = std::div(first + done, panel.block_depth);
+      step += blocks * 2 * stride * int64_t{sizeof(float)};
+      block = reinterpret_cast<const float*>(step + (panel.block_depth - place) / Reader::kStep *
+                                                        step_bytes);
+    }
     for (int vector = 0; vector * kLanes < stride; ++vector) {
       PIPPIN_UNROLL for (int row = 0; row < Reader::kStep; ++row) {
         if (done + row >= count) break;
@@ -141,23 +147,22 @@ void expand_rows(const CodedPanel panel, const Reader reader, int64_t first, int
 }
 
 // Several sums for each vector, or every step would wait for the one before it.
-template <class Reader, int Vectors = kMaxVectors>
-void multiply_vectors(const CodedPanel& panel, const Reader reader, const float* x, float* to) {
+template <int Vectors, class Reader>
+HWY_INLINE void add_rows(const Reader& reader, const std::byte* step, const float* x, int64_t count,
+                         bool first, float* totals) {
   constexpr int kSums = Vectors >= 3 ? 2 : 4;
   constexpr int64_t kStride = int64_t{Vectors} * kLanes;
   constexpr int64_t kBytes = Reader::kStepBytes * kStride;
-  if constexpr (Vectors > 1) {
-    if (panel.stride < kStride) return multiply_vectors<Reader, Vectors - 1>(panel, reader, x, to);
-  }
-  const auto* step = static_cast<const std::byte*>(panel.codes);
   std::array<std::array<Vector, Vectors>, kSums> sums;
-  PIPPIN_UNROLL for (auto& row : sums) row.fill(zero());
+  PIPPIN_UNROLL for (int j = 0; j < Vectors; ++j) {
+    PIPPIN_UNROLL for (int sum = 0; sum < kSums; ++sum) sums[sum][j] =
+        sum > 0 || first ? zero() : load(totals + j * kLanes);
+  }
   const auto add_row = [&](int row, int sum) HWY_ATTR {
     PIPPIN_UNROLL for (int j = 0; j < Vectors; ++j) {
       sums[sum][j] = hn::MulAdd(splat(x[row]), reader.read(step, kStride, j, row), sums[sum][j]);
     }
   };
-  int64_t count = panel.depth;
   for (; count >= Reader::kStep; count -= Reader::kStep, x += Reader::kStep, step += kBytes) {
     PIPPIN_UNROLL for (int line = 0; line < kBytes; line += 64)
         __builtin_prefetch(step + kPrefetchBytes + line);
@@ -169,7 +174,28 @@ void multiply_vectors(const CodedPanel& panel, const Reader reader, const float*
   }
   PIPPIN_UNROLL for (int j = 0; j < Vectors; ++j) {
     PIPPIN_UNROLL for (int sum = 1; sum < kSums; ++sum) sums[0][j] += sums[sum][j];
-    store(sums[0][j], to + j * kLanes);
+    store(sums[0][j], totals + j * kLanes);
+  }
+}
+
+template <class Reader, int Vectors = kMaxVectors>
+void multiply_vectors(std::span<const CodedPanel> panels, Reader reader, const float* x,
+                      RowSums* sums) {
+  constexpr int64_t kStride = int64_t{Vectors} * kLanes;
+  constexpr int64_t kTurn = std::max(16, 4 * Reader::kStep);
+  if constexpr (Vectors > 1) {
+    if (panels[0].stride < kStride)
+      return multiply_vectors<Reader, Vectors - 1>(panels, reader, x, sums);
+  }
+  const int64_t depth = panels[0].depth;
+  for (int64_t top = 0; top < std::max<int64_t>(depth, 1); top += kTurn) {
+    for (size_t i = 0; i < panels.size(); ++i) {
+      if constexpr (requires { reader.tables; }) reader.tables = panels[i].tables;
+      add_rows<Vectors>(reader,
+                        static_cast<const std::byte*>(panels[i].codes) +
+                            top / Reader::kStep * Reader::kStepBytes * kStride,
+                        x + top, std::min(kTurn, depth - top), top == 0, sums[i].data());
+    }
   }
 }
 
@@ -179,9 +205,9 @@ void expand(const CodedPanel& panel, int64_t first, int64_t count, float* to) {
   with_reader(panel, [&](auto reader) HWY_ATTR { expand_rows(panel, reader, first, count, to); });
 }
 
-void multiply_row(const CodedPanel& panel, const float* x, float* sums) {
-  with_reader(panel, [&]<class Reader>(Reader reader) HWY_ATTR {
-    if constexpr (!kIsLinear<Reader>) multiply_vectors(panel, reader, x, sums);
+void multiply_row(std::span<const CodedPanel> panels, const float* x, RowSums* sums) {
+  with_reader(panels[0], [&]<class Reader>(Reader reader) HWY_ATTR {
+    if constexpr (!kIsLinear<Reader>) multiply_vectors(panels, reader, x, sums);
   });
 }
 
@@ -224,8 +250,8 @@ void dot_rows(const float* x, int64_t depth, const float* b, int64_t b_stride, i
               float* sums) {
   HWY_DYNAMIC_DISPATCH(dot_rows)(x, depth, b, b_stride, count, sums);
 }
-void multiply_row(const CodedPanel& panel, const float* x, float* sums) {
-  HWY_DYNAMIC_DISPATCH(multiply_row)(panel, x, sums);
+void multiply_row(std::span<const CodedPanel> panels, const float* x, RowSums* sums) {
+  HWY_DYNAMIC_DISPATCH(multiply_row)(panels, x, sums);
 }
 
 }  // namespace pippin::cpu::simd

@@ -36,7 +36,9 @@ void fill_piece(const float* x, int64_t count, int digits, int half_word, FixedP
   piece.unit = hn::GetLane(largest) / kLargestDigit + sum_of(poison);
 
   Vector factor = splat(kLargestDigit) / largest;
-  std::array<int32_t, kPiece + 8> whole{};
+  std::array<int32_t, kPiece + kLanes * 2> whole;
+  for (const int i : {kPiece, kPiece + kLanes})
+    hn::StoreU(hn::Zero(WordTag()), WordTag(), &whole[i]);
   piece.sum = 0;
   for (int digit = 0; digit < digits; ++digit, factor = splat(kBase)) {
     Vector sum = zero();
@@ -54,73 +56,87 @@ void fill_piece(const float* x, int64_t count, int digits, int half_word, FixedP
   }
 }
 
-// Adds to each of `sums` the products of a piece with `count` rows of codes, which it moves past.
-template <int Bits, int Digits, size_t Vectors>
-HWY_INLINE void add_piece(const FixedPiece& piece, int64_t count, const uint16_t*& codes,
-                          std::array<Vector, Vectors>& sums) {
+template <int Vectors>
+HWY_INLINE void prefetch_ahead(const float* words) {
+  PIPPIN_UNROLL for (int i = 0; i < Vectors * kLanes; i += 16)
+      __builtin_prefetch(words + kPrefetchBytes / 4 + i);
+}
+
+// The products of a piece with `count` rows of codes.
+template <int Bits, int Digits, int Vectors>
+HWY_INLINE std::array<Vector, Vectors> piece_sums(const FixedPiece& piece, int64_t count,
+                                                  const float* words) {
   constexpr int kCodes = 32 / Bits;
   // Where Highway wants them, `odd` takes half of the products.
-  std::array<std::array<Words, Vectors>, Digits> even;
-  PIPPIN_UNROLL for (auto& row : even) row.fill(hn::Zero(WordTag()));
+  std::array<Words, size_t{Digits} * Vectors> even;
+  PIPPIN_UNROLL for (Words& sum : even) sum = hn::Zero(WordTag());
   auto odd = even;
-  for (int64_t row = 0; row < count; row += kCodes, codes += 2 * Vectors * kLanes) {
-    PIPPIN_UNROLL for (size_t line = 0; line < 2 * Vectors * kLanes; line += 32)
-        __builtin_prefetch(codes + kPrefetchBytes / 2 + line);
+  _Pragma("GCC unroll 1") for (int64_t row = 0; row < count;
+                               row += kCodes, words += Vectors * kLanes) {
+    prefetch_ahead<Vectors>(words);
     PIPPIN_UNROLL for (int field = 0; field < kCodes / 2; ++field) {
-      PIPPIN_UNROLL for (size_t j = 0; j < Vectors; ++j) {
+      PIPPIN_UNROLL for (int j = 0; j < Vectors; ++j) {
         auto pairs =
-            hn::ShiftRightSame(hn::LoadU(FieldTag(), codes + 2 * j * kLanes), field * Bits);
+            hn::ShiftRightSame(hn::BitCast(FieldTag(), load(words + j * kLanes)), field * Bits);
         if (field + 1 < kCodes / 2) pairs = hn::And(pairs, hn::Set(FieldTag(), (1 << Bits) - 1));
         PIPPIN_UNROLL for (int digit = 0; digit < Digits; ++digit) {
           const Words x = hn::Set(WordTag(), piece.digits[digit][row + field]);
-          even[digit][j] = hn::ReorderWidenMulAccumulate(WordTag(), hn::BitCast(ShortTag(), pairs),
-                                                         hn::BitCast(ShortTag(), x), even[digit][j],
-                                                         odd[digit][j]);
+          const int i = digit * Vectors + j;
+          even[i] = hn::ReorderWidenMulAccumulate(WordTag(), hn::BitCast(ShortTag(), pairs),
+                                                  hn::BitCast(ShortTag(), x), even[i], odd[i]);
         }
       }
     }
   }
-  PIPPIN_UNROLL for (int digit = 0; digit < Digits; ++digit) {
-    const Vector unit = splat(digit == 0 ? piece.unit : piece.unit / kBase);
-    PIPPIN_UNROLL for (size_t j = 0; j < Vectors; ++j) {
-      const Words total = hn::RearrangeToOddPlusEven(even[digit][j], odd[digit][j]);
-      sums[j] = hn::MulAdd(hn::ConvertTo(Tag(), total), unit, sums[j]);
-    }
+  const auto total = [&](int i) HWY_ATTR {
+    return hn::ConvertTo(Tag(), hn::RearrangeToOddPlusEven(even[i], odd[i]));
+  };
+  std::array<Vector, Vectors> sums;
+  PIPPIN_UNROLL for (int j = 0; j < Vectors; ++j) {
+    sums[j] = total(j);
+    if constexpr (Digits == 2) sums[j] = hn::MulAdd(total(Vectors + j), splat(1 / kBase), sums[j]);
   }
+  return sums;
 }
 
 template <int Bits, int Digits, int Vectors = kMaxVectors>
-void multiply_codes(const CodedPanel& panel, const FixedPiece* piece, float* to) {
+void multiply_codes(std::span<const CodedPanel> panels, const FixedPiece* piece, RowSums* totals) {
   constexpr int64_t kStride = int64_t{Vectors} * kLanes;
   if constexpr (Vectors > 1) {
-    if (panel.stride < kStride) return multiply_codes<Bits, Digits, Vectors - 1>(panel, piece, to);
+    if (panels[0].stride < kStride)
+      return multiply_codes<Bits, Digits, Vectors - 1>(panels, piece, totals);
   }
-  const auto* codes = static_cast<const uint16_t*>(panel.codes);
-  const float* block = panel.parameters;
-  std::array<Vector, Vectors> totals;
-  totals.fill(zero());
-  for (int64_t top = 0; top < panel.depth; top += panel.block_depth, block += 2 * kStride) {
-    std::array<Vector, Vectors> sums;
-    sums.fill(zero());
-    float x_sum = 0;
-    for (int64_t rest = panel.block_depth; rest > 0; rest -= kPiece, ++piece) {
-      add_piece<Bits, Digits>(*piece, std::min<int64_t>(rest, kPiece), codes, sums);
-      x_sum += piece->sum;
-    }
-    PIPPIN_UNROLL for (int j = 0; j < Vectors; ++j) {
-      __builtin_prefetch(block + 16 * kStride + 2 * j * kLanes);
-      totals[j] += hn::MulAdd(sums[j], load(block + j * kLanes),
-                              splat(x_sum) * load(block + kStride + j * kLanes));
+  for (size_t i = 0; i < panels.size(); ++i) {
+    PIPPIN_UNROLL for (int j = 0; j < Vectors; ++j) store(zero(), &totals[i][j * kLanes]);
+  }
+  const int64_t rows = panels[0].block_depth;
+  const int64_t code_words = rows * Bits / 32 * kStride;
+  for (int64_t top = 0, block = 0; top < panels[0].depth;
+       top += rows, block += code_words + 2 * kStride) {
+    for (int64_t done = 0; done < rows; done += kPiece, ++piece) {
+      for (size_t i = 0; i < panels.size(); ++i) {
+        const float* words = static_cast<const float*>(panels[i].codes) + block;
+        const std::array<Vector, Vectors> sums = piece_sums<Bits, Digits, Vectors>(
+            *piece, std::min<int64_t>(rows - done, kPiece), words + done * Bits / 32 * kStride);
+        const float* scales = words + code_words;
+        prefetch_ahead<2 * Vectors>(scales);
+        PIPPIN_UNROLL for (int j = 0; j < Vectors; ++j) {
+          float* total = &totals[i][j * kLanes];
+          const Vector shifted =
+              hn::MulAdd(splat(piece->sum), load(scales + kStride + j * kLanes), load(total));
+          store(hn::MulAdd(sums[j] * splat(piece->unit), load(scales + j * kLanes), shifted),
+                total);
+        }
+      }
     }
   }
-  PIPPIN_UNROLL for (int j = 0; j < Vectors; ++j) store(totals[j], to + j * kLanes);
 }
 
 template <int Digits>
-void multiply_digits(const CodedPanel& panel, const FixedPiece* x, float* sums) {
-  if (panel.bits == 8) return multiply_codes<8, Digits>(panel, x, sums);
-  panel.bits == 4 ? multiply_codes<4, Digits>(panel, x, sums)
-                  : multiply_codes<2, Digits>(panel, x, sums);
+void multiply_digits(std::span<const CodedPanel> panels, const FixedPiece* x, RowSums* sums) {
+  if (panels[0].bits == 8) return multiply_codes<8, Digits>(panels, x, sums);
+  panels[0].bits == 4 ? multiply_codes<4, Digits>(panels, x, sums)
+                      : multiply_codes<2, Digits>(panels, x, sums);
 }
 
 }  // namespace
@@ -133,8 +149,9 @@ void to_fixed_point(const CodedPanel& panel, const float* x, int digits, FixedPi
   }
 }
 
-void multiply_fixed_row(const CodedPanel& panel, const FixedPiece* x, int digits, float* sums) {
-  digits == 1 ? multiply_digits<1>(panel, x, sums) : multiply_digits<2>(panel, x, sums);
+void multiply_fixed_row(std::span<const CodedPanel> panels, const FixedPiece* x, int digits,
+                        RowSums* sums) {
+  digits == 1 ? multiply_digits<1>(panels, x, sums) : multiply_digits<2>(panels, x, sums);
 }
 
 }  // namespace pippin::cpu::simd::HWY_NAMESPACE
@@ -149,8 +166,9 @@ HWY_EXPORT(multiply_fixed_row);
 void to_fixed_point(const CodedPanel& panel, const float* x, int digits, FixedPiece* pieces) {
   HWY_DYNAMIC_DISPATCH(to_fixed_point)(panel, x, digits, pieces);
 }
-void multiply_fixed_row(const CodedPanel& panel, const FixedPiece* x, int digits, float* sums) {
-  HWY_DYNAMIC_DISPATCH(multiply_fixed_row)(panel, x, digits, sums);
+void multiply_fixed_row(std::span<const CodedPanel> panels, const FixedPiece* x, int digits,
+                        RowSums* sums) {
+  HWY_DYNAMIC_DISPATCH(multiply_fixed_row)(panels, x, digits, sums);
 }
 
 }  // namespace pippin::cpu::simd

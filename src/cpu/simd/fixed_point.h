@@ -25,7 +25,8 @@ constexpr int64_t fixed_pieces(int64_t depth, int64_t block_depth) {
 
 void to_fixed_point(const CodedPanel& panel, const float* x, int digits, FixedPiece* pieces);
 
-/// sums = x @ panel.
-void multiply_fixed_row(const CodedPanel& panel, const FixedPiece* x, int digits, float* sums);
+/// As `multiply_row`.
+void multiply_fixed_row(std::span<const CodedPanel> panels, const FixedPiece* x, int digits,
+                        RowSums* sums);
 
 }  // namespace pippin::cpu::simd

@@ -172,6 +172,16 @@ bool multiplies_pairs() {
   return possible && (order == nullptr ? faster : std::string_view(order) == "1");
 }
 
+void finish_row(const Product& p, int64_t first, int64_t last, const float* sums) {
+  for (int64_t i = first; i < last; i += kLanes, sums += kLanes) {
+    std::array<Vector, 1> sum{load(sums)};
+    if (p.bias != nullptr) sum[0] += load_first(p.bias + i, last - i);
+    if (p.addend != nullptr) sum[0] += load_first(p.addend + i, last - i);
+    activate(sum, p.activation);
+    store_first(sum[0], p.c + i, last - i);
+  }
+}
+
 void multiply(const Product& p) {
   const int64_t vectors = (p.columns + kLanes - 1) / kLanes;
   if (vectors * kLanes == p.columns) return multiply_whole_vectors(p, vectors);
@@ -213,9 +223,13 @@ namespace pippin::cpu::simd {
 HWY_EXPORT(unit);
 HWY_EXPORT(multiplies_pairs);
 HWY_EXPORT(multiply);
+HWY_EXPORT(finish_row);
 
 Unit unit() { return HWY_DYNAMIC_DISPATCH(unit)(); }
 bool multiplies_pairs() { return HWY_DYNAMIC_DISPATCH(multiplies_pairs)(); }
+void finish_row(const Product& product, int64_t first, int64_t last, const float* sums) {
+  HWY_DYNAMIC_DISPATCH(finish_row)(product, first, last, sums);
+}
 void multiply(const Product& product) { HWY_DYNAMIC_DISPATCH(multiply)(product); }
 
 }  // namespace pippin::cpu::simd

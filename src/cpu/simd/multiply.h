@@ -61,4 +61,7 @@ struct Product {
 
 void multiply(const Product& product);
 
+/// Makes columns [first, last) of c's one row from their sums, which it reads in whole vectors.
+void finish_row(const Product& product, int64_t first, int64_t last, const float* sums);
+
 }  // namespace pippin::cpu::simd

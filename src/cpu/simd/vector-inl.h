@@ -33,7 +33,7 @@ using Words = hn::Vec<WordTag>;
 inline constexpr int kLanes = static_cast<int>(hn::MaxLanes(Tag()));
 inline constexpr int kRegisters = HWY_ARCH_X86 && HWY_TARGET > HWY_AVX3 ? 16 : 32;
 // Far enough ahead to cover the wait for main memory.
-inline constexpr int64_t kPrefetchBytes = 1024;
+inline constexpr int64_t kPrefetchBytes = 2048;
 
 HWY_INLINE Vector zero() { return hn::Zero(Tag()); }
 HWY_INLINE Vector splat(float value) { return hn::Set(Tag(), value); }
