@@ -3,8 +3,6 @@
 
 #include "ops/pointwise.h"
 
-#include <cmath>
-
 #include "base/fail.h"
 #include "cpu/factories.h"
 #include "cpu/loops.h"
@@ -23,13 +21,6 @@ using ops::Term;
 constexpr int64_t kBlock = 512;
 // One more line keeps the buffers from all beginning in the same cache set.
 constexpr int64_t kBufferFloats = kBlock + 16;
-
-void to_integers(const float* from, int32_t* to, int64_t count) {
-  for (int64_t i = 0; i < count; ++i) {
-    const double value = std::isnan(from[i]) ? 0 : from[i];
-    to[i] = static_cast<int32_t>(std::clamp<double>(value, INT32_MIN, INT32_MAX));
-  }
-}
 
 double cycles_per_vector(Function function) {
   if (function == Function::pow) return 40;
@@ -67,7 +58,7 @@ class Pointwise final : public Kernel {
 
     // A block is a piece of one long row, or several short rows.
     const int64_t columns = std::min(loops.size(0), kBlock);
-    const int64_t rows = even_piece(loops.size(1), kBlock / columns);
+    const int64_t rows = takes_single_rows(loops) ? 1 : even_piece(loops.size(1), kBlock / columns);
     Block block{reinterpret_cast<float*>(call.scratch)};
     for (const auto& [buffer, value] : literals_) {
       simd::move({1, std::max(rows * columns, lanes_), &value, 0, 0, block.buffer(buffer), 0});
@@ -117,6 +108,14 @@ class Pointwise final : public Kernel {
 
     float* buffer(int number) const { return scratch + number * kBufferFloats; }
   };
+
+  // Rows with gaps between them would have to be copied together, which pays only for short ones.
+  bool takes_single_rows(const Loops& loops) const {
+    bool gaps = false;
+    for (int array = 0; array <= inputs_; ++array)
+      gaps |= loops.stride(0, array) == 1 && loops.stride(1, array) > loops.size(0);
+    return gaps && loops.size(0) >= 10 * lanes_;
+  }
 
   void compile(const std::vector<Term>& terms) {
     std::vector<size_t> last_use(terms.size());
@@ -192,7 +191,7 @@ class Pointwise final : public Kernel {
       } else if (step.term.kind == Term::Kind::call) {
         step.on_integers(integers(a), integers(b), integers(c), integers(step.result), count);
       } else if (step.term.integer) {
-        to_integers(floats(a), integers(step.result), count);
+        simd::truncate(floats(a), integers(step.result), count);
       } else {
         simd::convert({1, count, integers(a), 0, 1, floats(step.result)}, DType::int32,
                       DType::float32);

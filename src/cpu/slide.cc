@@ -2,6 +2,9 @@
 
 #include "cpu/simd/slide.h"
 
+#include <numeric>
+#include <utility>
+
 #include "base/arithmetic.h"
 #include "cpu/conv.h"
 #include "cpu/copy.h"
@@ -14,10 +17,42 @@
 namespace pippin::cpu {
 namespace {
 
-// Completes `row` for each line of the box, and lets `adjust(picture, y, first tap)` add the rest.
-template <class Adjust>
+// So many pixels of fewer channels than lanes fill whole vectors.
+int64_t pixels_to_join(int64_t channels) {
+  const int64_t lanes = simd::unit().lanes;
+  return channels < lanes ? lanes / std::gcd(channels, lanes) : 1;
+}
+
+// Where the window is inside the row, runs of `joined` pixels are taken as single pixels with more
+// channels. The weights and the bias must repeat that often.
+void slide_joined(simd::Slide row, int64_t joined) {
+  const ops::Window& window = row.window;
+  const int64_t first = std::max(row.first, window.pad_begin);
+  const int64_t runs =
+      (std::min(row.last, row.width + window.pad_begin - window.span() + 1) - first) / joined;
+  if (joined == 1 || runs <= 0 || window.stride != 1 || row.pixel_stride != row.channels ||
+      row.output_stride != row.channels || row.addend != nullptr) {
+    return simd::slide(row);
+  }
+  simd::Slide wide = row;
+  wide.channels = wide.output_stride = joined * row.channels;
+  wide.window.stride = joined;
+  wide.window.pad_begin -= first;
+  wide.first = 0;
+  wide.last = runs;
+  wide.output += first * row.channels;
+  simd::slide(wide);
+  const int64_t last = std::exchange(row.last, first);
+  simd::slide(row);
+  row.first = first + runs * joined;
+  row.last = last;
+  simd::slide(row);
+}
+
+// Completes `row` for each line of the box, and has `make(picture, y, first tap)` slide it.
+template <class Make>
 void slide_lines(const Call& call, const std::array<ops::Window, 2>& window, simd::Slide& row,
-                 const Adjust& adjust) {
+                 const Make& make) {
   const Box& box = call.box;
   const Pixels input(call.inputs[0]);
   const Pixels output(call.outputs[0]);
@@ -39,54 +74,79 @@ void slide_lines(const Call& call, const std::array<ops::Window, 2>& window, sim
           first;
       row.input = input.at(n, top + first * rows.dilation, 0, box.begin[1]);
       row.output = output.at(n, y, 0, box.begin[1]);
-      adjust(n, y, first);
-      simd::slide(row);
+      make(n, y, first);
     }
   }
 }
 
-double slide_cycles(const Box& box, const std::array<ops::Window, 2>& window) {
+double slide_cycles(const Box& box, int64_t taps, bool joins) {
   const int64_t lanes = simd::unit().lanes;
-  const int64_t vectors =
-      box.size(0) * ceil_div(box.size(1), lanes) * box.size(2) * round_up(box.size(3), 8);
-  const double per_tap = box.size(1) < lanes ? 2.5 : 0.7;
-  return static_cast<double>(vectors) *
-         (2 + per_tap * static_cast<double>(window[0].size * window[1].size));
+  const bool narrow = box.size(1) < lanes;
+  const int64_t line = narrow && joins ? ceil_div(box.size(1) * box.size(3), lanes) + 64
+                                       : ceil_div(box.size(1), lanes) * round_up(box.size(3), 8);
+  return static_cast<double>(box.size(0) * box.size(2) * line) *
+         (2 + (narrow && !joins ? 2.5 : 0.7) * static_cast<double>(taps));
 }
 
 class DepthwiseConv final : public ConvKernel {
  public:
-  explicit DepthwiseConv(const Site& site) : ConvKernel("depthwise convolution", site) {
+  explicit DepthwiseConv(const Site& site)
+      : ConvKernel("depthwise convolution", site), joined_(pixels_to_join(output_shape_[1])) {
     traits_.grain[1] = 16;
     traits_.grain[3] = 8;
-    set_packed(site.input(kWeights).shape.elements() * kFloatBytes, 0);
+    if (joined_ > 1) traits_.align[1] = output_shape_[1];
+    set_packed(joined_ * site.input(kWeights).shape.elements() * kFloatBytes, 0);
   }
 
   void pack(std::span<const ArrayView> inputs, std::byte* packed) const override {
-    const Shape& shape = inputs[0].shape;
-    copy(inputs[0], {packed, DType::float32, shape, {1, 1, shape[3] * shape[0], shape[0]}});
+    ArrayView repeated = inputs[0];
+    repeated.shape[1] = joined_;
+    repeated.strides[1] = 0;
+    const Shape& shape = repeated.shape;
+    const int64_t tap = joined_ * shape[0];
+    copy(repeated, {packed, DType::float32, shape, {1, shape[0], shape[3] * tap, tap}});
     simd::flush_subnormals(reinterpret_cast<float*>(packed), shape.elements());
   }
 
   void run(const Call& call) const override {
     const Operands operands(call);
     const int64_t channel = call.box.begin[1];
-    simd::Slide row{.tap_stride = output_shape_[1],
+    simd::Slide row{.tap_stride = joined_ * output_shape_[1],
                     .bias = operands.bias + channel,
                     .addend_stride = operands.addend.pixel_stride,
                     .activation = op_.activation};
+    if (joined_ > 1) {
+      simd::move({joined_, output_shape_[1], row.bias, 0, 1, call.scratch, output_shape_[1]});
+      row.bias = reinterpret_cast<float*>(call.scratch);
+    }
     slide_lines(call, op_.window, row, [&](int64_t n, int64_t y, int64_t first_tap) {
       row.weights = operands.weights + first_tap * op_.window[1].size * row.tap_stride + channel;
       if (operands.adds) row.addend = operands.addend.at(n, y, 0, channel);
+      slide_joined(row, joined_);
     });
   }
 
-  double cycles(const Box& box) const override { return slide_cycles(box, op_.window); }
+  double cycles(const Box& box) const override {
+    return slide_cycles(box, op_.window[0].size * op_.window[1].size, op_.window[1].stride == 1);
+  }
+
+  int64_t scratch_bytes(const Box& /*box*/) const override {
+    return joined_ > 1 ? joined_ * output_shape_[1] * kFloatBytes : 0;
+  }
+
+ private:
+  int64_t joined_;
 };
 
 class Pool final : public Kernel {
  public:
-  explicit Pool(const Site& site) : Kernel("pooling", site), op_(*site.node.as<ops::Pool>()) {
+  explicit Pool(const Site& site)
+      : Kernel("pooling", site),
+        op_(*site.node.as<ops::Pool>()),
+        input_width_(site.input(0).shape[3]),
+        joined_(pixels_to_join(site.output().shape[1])),
+        separates_(op_.kind != ops::Pool::Kind::l2 && op_.window[1].dilation == 1 &&
+                   2 * taps(false) > 3 * taps(true)) {
     allow_any_box();
     take_channels_innermost();
     traits_.grain[1] = 16;
@@ -99,13 +159,50 @@ class Pool final : public Kernel {
                             : op_.kind == ops::Pool::Kind::l2 ? Kind::l2
                                                               : Kind::average,
                     .divisor = op_.count_padding ? op_.window[0].size * op_.window[1].size : 0};
-    slide_lines(call, op_.window, row, [](int64_t, int64_t, int64_t) {});
+    const int64_t joined = call.box.size(1) == call.outputs[0].shape[1] ? joined_ : 1;
+    slide_lines(call, op_.window, row, [&](int64_t, int64_t, int64_t) {
+      separates_ ? slide_twice(row, joined, reinterpret_cast<float*>(call.scratch))
+                 : slide_joined(row, joined);
+    });
   }
 
-  double cycles(const Box& box) const override { return 1.3 * slide_cycles(box, op_.window); }
+  double cycles(const Box& box) const override {
+    return 1.3 * slide_cycles(box, taps(separates_), op_.window[1].stride == 1);
+  }
+
+  int64_t scratch_bytes(const Box& box) const override {
+    const ops::Window& window = op_.window[1];
+    const int64_t width = std::min(input_width_, box.size(3) * window.stride + window.size);
+    return separates_ ? width * box.size(1) * kFloatBytes : 0;
+  }
 
  private:
+  int64_t taps(bool separate) const {
+    const auto& [rows, columns] = op_.window;
+    return separate ? rows.size * columns.stride + columns.size : rows.size * columns.size;
+  }
+
+  // Down each column into `line`, and then along that.
+  void slide_twice(simd::Slide across, int64_t joined, float* line) const {
+    const ops::Window& window = across.window;
+    simd::Slide down = across;
+    down.window = {};
+    down.first = std::max<int64_t>(across.first * window.stride - window.pad_begin, 0);
+    down.last =
+        std::min((across.last - 1) * window.stride - window.pad_begin + window.size, across.width);
+    across.input = down.output = line - down.first * across.channels;
+    across.pixel_stride = down.output_stride = across.channels;
+    across.rows = 1;
+    down.divisor /= window.size;
+    across.divisor /= op_.window[0].size;
+    slide_joined(down, joined);
+    slide_joined(across, joined);
+  }
+
   ops::Pool op_;
+  int64_t input_width_;
+  int64_t joined_;
+  bool separates_;
 };
 
 }  // namespace

@@ -20,8 +20,9 @@ graph::Graph optimize(graph::Graph graph) {
   // Patterns of several layers come first, while nothing else has taken a part of them.
   settle(editor, {drop_idle_move, find_shuffle, join_moves, find_normalize, simplify_call});
   settle(editor, {gather_group_moments});
-  settle(editor, {drop_idle_move, join_moves, gather_moments, absorb_padding, absorb_crop,
-                  absorb_transpose, absorb_affine, absorb_addend, absorb_activation, join_affines});
+  settle(editor,
+         {drop_idle_move, join_moves, gather_moments, absorb_padding, absorb_crop, absorb_transpose,
+          absorb_channel_order, absorb_affine, absorb_addend, absorb_activation, join_affines});
   settle(editor, {merge_expressions});
   return graph;
 }

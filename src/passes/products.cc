@@ -6,6 +6,7 @@
 #include "ops/conv.h"
 #include "ops/matmul.h"
 #include "ops/pad.h"
+#include "ops/shuffle.h"
 #include "ops/slice.h"
 #include "ops/transpose.h"
 #include "passes/calls.h"
@@ -105,6 +106,22 @@ Constant scaled_weights(const Constant& weights, const Tensor& factors, const Pr
           }};
 }
 
+// The first axis, seen as (channels, places), becomes (places, channels).
+Constant by_place(const Constant& constant, int64_t channels) {
+  return {constant.type(), hash_of(constant.key(), hash_bytes("by place"), channels), [=] {
+            const Tensor source = constant.read();
+            Tensor result(source.type());
+            const int64_t rows = source.shape()[0];
+            const int64_t run = source.size() / rows;
+            for (int64_t row = 0; row < rows; ++row) {
+              const int64_t from = row % channels * (rows / channels) + row / channels;
+              std::ranges::copy(source.floats().subspan(from * run, run),
+                                result.floats().subspan(row * run).begin());
+            }
+            return result;
+          }};
+}
+
 ValueId add_zero_bias(Editor& editor, const Product& product) {
   const Tensor zeros({product.type.dtype, {product.channels()}});
   std::ranges::fill(zeros.floats(), 0.0F);
@@ -190,6 +207,27 @@ std::optional<ValueId> absorb_transpose(Editor& editor, const Node& node) {
   std::vector<ValueId> inputs = node.inputs;
   inputs[kWeights] = source->inputs.front();
   return editor.emit(flipped, inputs);
+}
+
+// A shuffle then moves runs of channels, not single elements. With few channels the result is
+// mostly wanted in planes, which the usual order suits.
+std::optional<ValueId> absorb_channel_order(Editor& editor, const Node& node) {
+  const auto* shuffle = node.as<ops::Shuffle>();
+  const Node* source = shuffle != nullptr ? editor.sole_producer(node.inputs.front()) : nullptr;
+  const auto* conv = source != nullptr ? source->as<ops::Conv>() : nullptr;
+  if (conv == nullptr || conv->transposed || conv->groups > 1 || source->inputs.size() > kAddend ||
+      !shuffle->to_space || !shuffle->channel_major) {
+    return std::nullopt;
+  }
+  const int64_t channels = editor.shape(node.outputs.front())[1];
+  std::vector<ValueId> inputs = source->inputs;
+  if (channels < 8 || !editor.constant(inputs[kWeights]) || !editor.constant(inputs[kBias]))
+    return std::nullopt;
+  for (const Input input : {kWeights, kBias})
+    inputs[input] = editor.add_constant(by_place(*editor.constant(inputs[input]), channels));
+  ops::Shuffle plain = *shuffle;
+  plain.channel_major = false;
+  return editor.emit(plain, {editor.emit(*conv, inputs)});
 }
 
 std::optional<ValueId> absorb_affine(Editor& editor, const Node& node) {

@@ -22,6 +22,7 @@ std::optional<ValueId> gather_group_moments(Editor& editor, const Node& node);
 std::optional<ValueId> absorb_padding(Editor& editor, const Node& node);
 std::optional<ValueId> absorb_crop(Editor& editor, const Node& node);
 std::optional<ValueId> absorb_transpose(Editor& editor, const Node& node);
+std::optional<ValueId> absorb_channel_order(Editor& editor, const Node& node);
 std::optional<ValueId> absorb_affine(Editor& editor, const Node& node);
 std::optional<ValueId> absorb_addend(Editor& editor, const Node& node);
 std::optional<ValueId> absorb_activation(Editor& editor, const Node& node);

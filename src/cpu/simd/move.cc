@@ -192,7 +192,19 @@ void move(const Move& m) {
       return wide ? move_runs<Tag, true>(m) : move_runs<QuadTag, true>(m);
     if (m.from_row_stride == 1 && m.rows >= 4) return transpose(m);
   }
+  if (m.to_column_stride != 1 && m.to_row_stride == 1 && m.rows >= 4) {
+    return HWY_NAMESPACE::move({m.columns, m.rows, m.from, m.from_column_stride, m.from_row_stride,
+                                m.to, m.to_column_stride, 1});
+  }
   convert_elements<float, float>(m);
+}
+
+void truncate(const float* from, int32_t* to, int64_t count) {
+  for (int64_t i = 0; i < count; i += kLanes) {
+    const Vector x = load_first(from + i, count - i);
+    const Words whole = hn::ConvertTo(WordTag(), hn::IfThenZeroElse(hn::IsNaN(x), x));
+    store_first(hn::BitCast(Tag(), whole), reinterpret_cast<float*>(to + i), count - i);
+  }
 }
 
 void convert(const Move& block, DType from, DType to) {
@@ -242,6 +254,7 @@ namespace pippin::cpu::simd {
 
 HWY_EXPORT(move);
 HWY_EXPORT(convert);
+HWY_EXPORT(truncate);
 HWY_EXPORT(flush_subnormals);
 HWY_EXPORT(blend);
 HWY_EXPORT(blend_pixels);
@@ -249,6 +262,9 @@ HWY_EXPORT(blend_pixels);
 void move(const Move& block) { HWY_DYNAMIC_DISPATCH(move)(block); }
 void flush_subnormals(float* values, int64_t count) {
   HWY_DYNAMIC_DISPATCH(flush_subnormals)(values, count);
+}
+void truncate(const float* from, int32_t* to, int64_t count) {
+  HWY_DYNAMIC_DISPATCH(truncate)(from, to, count);
 }
 void finish_streaming() { hwy::FlushStream(); }
 void convert(const Move& block, DType from, DType to) {

@@ -28,6 +28,9 @@ void finish_streaming();
 /// One of the types is float32 or int32. Floats become the nearest integer, and integers saturate.
 void convert(const Move& block, DType from, DType to);
 
+/// Cuts toward zero and saturates; NaN becomes 0.
+void truncate(const float* from, int32_t* to, int64_t count);
+
 /// Sets subnormal floats to zero: some processors multiply by them a hundred times slower.
 void flush_subnormals(float* values, int64_t count);
 

@@ -73,6 +73,11 @@ uint32_t bits_inside(int64_t first, int64_t step, int64_t count, int64_t width) 
 // What each pooled pixel is multiplied by; 0 if its window misses the picture.
 std::array<float, kPixels> pool_factors(const Slide& s, int64_t column) {
   std::array<float, kPixels> factors{};
+  if (s.rows > 0 && column >= 0 &&
+      column + (kPixels - 1) * s.window.stride + s.window.span() <= s.width) {
+    factors.fill(1 / static_cast<float>(s.divisor > 0 ? s.divisor : s.window.size * s.rows));
+    return factors;
+  }
   for (int i = 0; i < kPixels; ++i, column += s.window.stride) {
     const auto [begin, end] = columns_inside(column, s.window.dilation, s.window.size, s.width);
     const int64_t taps = (end - begin) * s.rows;

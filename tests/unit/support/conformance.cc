@@ -185,6 +185,14 @@ ValueId shuffle(RandomBuilder& b, unsigned seed) {
       op, {b.floats({b.between(1, 2), depth, side * b.between(1, 6), side * b.between(1, 9)})});
 }
 
+ValueId shuffled_conv(RandomBuilder& b, unsigned /*seed*/) {
+  ops::Shuffle op;
+  op.block = b.between(2, 3);
+  op.to_space = op.channel_major = true;
+  const int64_t outputs = b.between(6, 11) * op.block * op.block;
+  return b.add(op, {add_conv(b, {3, outputs, 1}, {{2}, {1}}, false)});
+}
+
 // Slices, transposes and reshapes in a row.
 ValueId views(RandomBuilder& b, unsigned /*seed*/) {
   ValueId x = ops::call(b, Function::abs, {b.floats(any_shape(b, 2))});
@@ -355,6 +363,7 @@ constexpr std::array kFamilies{
     Family{"pad", pad},
     Family{"concat", concat},
     Family{"shuffle", shuffle},
+    Family{"shuffled_conv", shuffled_conv},
     Family{"views", views},
     Family{"float_function", float_function},
     Family{"integer_function", integer_function},
