@@ -135,7 +135,10 @@ class DirectConv final : public ConvKernel {
     const int64_t pixels = ceil_div(box.elements() / box.size(1), std::ssize(parts_));
     double total = 0;
     for (const Part& part : parts_) {
-      const int64_t block = even_piece(pixels, block_pixels(part));
+      // Parts of lines may have gaps between them, and then each is a product of its own.
+      const int64_t run =
+          box.size(3) < output_shape_[3] ? ceil_div(box.size(3), part.columns.output_step) : pixels;
+      const int64_t block = even_piece(run, block_pixels(part));
       const double gathering = gathers_ ? static_cast<double>(part.panels.depth()) / 5 + 8 : 0;
       total += static_cast<double>(pixels) *
                (gathering + part.panels.cycles(block, std::min(box.size(1), outputs_)) /

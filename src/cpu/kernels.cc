@@ -43,11 +43,15 @@ double whole_cycles(const Kernel& kernel, const Site& site) {
 }
 
 KernelPointer better_of(KernelPointer a, KernelPointer b, const Site& site) {
-  // Packed weights also take memory and time to load, so more of them must be clearly faster.
-  constexpr double kCyclesPerPackedByte = 0.08;
+  // Packed weights also take memory and time to load, so more of them must be clearly faster. The
+  // largest would set the whole process's peak.
+  constexpr double kCyclesPerByte = 0.08;
+  constexpr double kCyclesPerExcessByte = 1;
+  constexpr double kAmpleBytes = 18e6;
   const auto price = [&](const Kernel& kernel) {
-    return whole_cycles(kernel, site) +
-           kCyclesPerPackedByte * static_cast<double>(kernel.traits().packed_bytes);
+    const auto bytes = static_cast<double>(kernel.traits().packed_bytes);
+    return whole_cycles(kernel, site) + kCyclesPerByte * bytes +
+           kCyclesPerExcessByte * std::max(bytes - kAmpleBytes, 0.0);
   };
   return !a || (b && price(*b) < price(*a)) ? std::move(b) : std::move(a);
 }
