@@ -81,8 +81,9 @@ bool Panels::keep_coded(const Site& site, int input, WeightOrder order) {
 void Panels::consider_rounding(const Site& site, bool packed) {
   if (!site.is_fast() || !coding_.is_plain()) return;
   in_pairs_ = std::min(depth_, columns_) >= kLeastPairedSide && simd::multiplies_pairs();
-  if (packed && (in_pairs_ || depth_ * columns_ >= kLeastCodedWeights))
-    coding_ = PanelCoding(depth_, Form::bfloat16);
+  // A filter meets many pixels, so only the weights of a plain product are worth expanding.
+  const bool is_large = site.node.op->name() == "matmul" && depth_ * columns_ >= kLeastCodedWeights;
+  if (packed && (in_pairs_ || is_large)) coding_ = PanelCoding(depth_, Form::bfloat16);
 }
 
 // A panel is filled with floats before it is rounded, which takes room after the last one.

@@ -12,6 +12,7 @@
 #include "cpu/loops.h"
 #include "cpu/machine.h"
 #include "cpu/simd/move.h"
+#include "cpu/simd/multiply.h"
 #include "ops/matmul.h"
 
 namespace pippin::cpu {
@@ -27,6 +28,21 @@ constexpr int64_t kMaxSharedBatch = 32;
 constexpr double kSharingCycles = 1200;
 constexpr double kCyclesPerSharedUnit = 12;
 
+// One row is multiplied straight from compressed weights, but for a few rows they would be expanded
+// anew in each step.
+KernelPointer make_product(Site site, const graph::Value& state) {
+  graph::Value weights = site.graph.values[site.node.inputs[Op::kWeights]];
+  if (weights.constant && state.type.shape[0] > 1 && site.economy == Economy::none) {
+    const graph::Constant coded = *weights.constant;
+    weights.constant.emplace(coded.type(), coded.key(), [coded] { return coded.read(); });
+    if (!simd::multiplies_pairs()) site.precision = Precision::full;
+  }
+  ops::MatMul product;
+  product.transpose_b = true;
+  return make_part(make_matmul, std::make_shared<const ops::MatMul>(product), {state, weights},
+                   site);
+}
+
 class Recurrent final : public Kernel {
  public:
   Recurrent(const Site& site, Op op)
@@ -38,10 +54,7 @@ class Recurrent final : public Kernel {
         units_(site.output().shape[2]),
         columns_(site.input(Op::kWeights).shape[0]) {
     const graph::Value state{{site.output().dtype, {batch_, units_}}};
-    ops::MatMul product;
-    product.transpose_b = true;
-    product_ = make_part(make_matmul, std::make_shared<const ops::MatMul>(product),
-                         {state, site.graph.values[site.node.inputs[Op::kWeights]]}, site);
+    product_ = make_product(site, state);
     own_bytes_ = product_->scratch_bytes(Box::whole({batch_, columns_}));
     for (const Op::Stage& stage : op_.stages) {
       for (const Op::Update& update : stage.updates) {
