@@ -163,12 +163,16 @@ class Compiler {
       for (const std::string& layer : graph_.nodes[i].layers) by_layer[layer].push_back(i);
     }
     segment.plan = segment.program->plan();
+    // An unrolled loop has each of its layers in many nodes and steps.
+    std::map<std::vector<std::string>, std::string> reasons;
     for (Step& step : segment.plan.steps) {
-      std::set<size_t> found;
-      for (const std::string& layer : step.layers) {
-        found.insert(by_layer[layer].begin(), by_layer[layer].end());
+      std::string& reason = reasons[step.layers];
+      if (reason.empty()) {
+        std::set<size_t> found;
+        for (const std::string& layer : step.layers)
+          found.insert(by_layer[layer].begin(), by_layer[layer].end());
+        reason = reason_for({found.begin(), found.end()}, segment);
       }
-      std::string reason = reason_for({found.begin(), found.end()}, segment);
       step.reason = step.reason.empty() ? reason : reason + "; " + step.reason;
     }
   }
