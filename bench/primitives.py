@@ -117,6 +117,7 @@ CASES = [
     conv(128, 128, 3, 56, stride=2),
     conv(256, 512, 1, 56, stride=2),
     conv(64, 64, 3, 60, dilation=4),
+    conv(256, 256, 3, 33, dilation=18),
     conv(128, 128, 3, 56, groups=32),
     conv(64, 32, 4, 60, stride=2, transposed=True),
     conv(32, 32, 4, 60, stride=2, groups=32, transposed=True),

@@ -139,7 +139,11 @@ class DirectConv final : public ConvKernel {
       const int64_t run =
           box.size(3) < output_shape_[3] ? ceil_div(box.size(3), part.columns.output_step) : pixels;
       const int64_t block = even_piece(run, block_pixels(part));
-      const double gathering = gathers_ ? static_cast<double>(part.panels.depth()) / 5 + 8 : 0;
+      // Each group and row of taps takes some calls for each line, to heed its ends.
+      const double ends =
+          150 * static_cast<double>(part.rows.taps) / static_cast<double>(box.size(3));
+      const double gathering =
+          gathers_ ? static_cast<double>(part.panels.depth()) / 5 + 8 + ends : 0;
       total += static_cast<double>(pixels) *
                (gathering + part.panels.cycles(block, std::min(box.size(1), outputs_)) /
                                 static_cast<double>(block));

@@ -7,8 +7,10 @@ namespace pippin::cpu {
 
 KernelPointer make_direct_conv(const Site& site);
 KernelPointer make_narrow_conv(const Site& site);
+KernelPointer make_tap_conv(const Site& site);
 KernelPointer make_winograd_conv(const Site& site);
 KernelPointer make_depthwise_conv(const Site& site);
+KernelPointer make_grouped_conv(const Site& site);
 KernelPointer make_matmul(const Site& site);
 KernelPointer make_pool(const Site& site);
 KernelPointer make_resize(const Site& site);

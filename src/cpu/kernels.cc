@@ -12,17 +12,14 @@ struct Entry {
 
 // Reshape, slice and transpose are strides, and moments ride on another kernel: see src/plan.
 constexpr auto kKernels = std::to_array<Entry>({
-    {"concat", make_concat},       {"conv", make_depthwise_conv},
-    {"conv", make_direct_conv},    {"conv", make_narrow_conv},
-    {"conv", make_winograd_conv},  {"custom", make_custom},
-    {"gather", make_gather},       {"matmul", make_matmul},
-    {"normalize", make_normalize}, {"pad", make_pad},
-    {"pointwise", make_pointwise}, {"pool", make_pool},
-    {"random", make_random},       {"reduce", make_reduce},
-    {"resize", make_resize},       {"scan", make_scan},
-    {"scatter", make_scatter},     {"shuffle", make_shuffle},
-    {"softmax", make_softmax},     {"sort", make_sort},
-    {"suppress", make_suppress},   {"recurrent", make_recurrent},
+    {"concat", make_concat},       {"conv", make_depthwise_conv}, {"conv", make_direct_conv},
+    {"conv", make_grouped_conv},   {"conv", make_narrow_conv},    {"conv", make_tap_conv},
+    {"conv", make_winograd_conv},  {"custom", make_custom},       {"gather", make_gather},
+    {"matmul", make_matmul},       {"normalize", make_normalize}, {"pad", make_pad},
+    {"pointwise", make_pointwise}, {"pool", make_pool},           {"random", make_random},
+    {"recurrent", make_recurrent}, {"reduce", make_reduce},       {"resize", make_resize},
+    {"scan", make_scan},           {"scatter", make_scatter},     {"shuffle", make_shuffle},
+    {"softmax", make_softmax},     {"sort", make_sort},           {"suppress", make_suppress},
 });
 
 }  // namespace

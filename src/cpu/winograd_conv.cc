@@ -29,6 +29,8 @@ struct Cells {
   int64_t output = 1;
   int taps = 0;
   int size = 0;  // Input cells per tile.
+  // Between the cells of a tile. Dilated filters, on cells of one pixel, have interleaved tiles.
+  int64_t gap = 1;
 
   int outputs() const { return size - taps + 1; }
   int64_t positions() const { return int64_t{size} * size; }
@@ -148,8 +150,7 @@ class WinogradConv final : public ConvKernel {
   }
 
   double cycles(const Box& box) const override {
-    const int64_t tiles =
-        box.size(0) * ceil_div(box.size(2), tile_pixels()) * ceil_div(box.size(3), tile_pixels());
+    const int64_t tiles = box.size(0) * tiles_in(box.size(2)) * tiles_in(box.size(3));
     const int64_t block = even_piece(tiles, block_tiles_);
     const int64_t phases = cells_.output * cells_.output;
     const int64_t columns = box.size(1) * phases;
@@ -171,8 +172,7 @@ class WinogradConv final : public ConvKernel {
   }
 
   int64_t scratch_bytes(const Box& box) const override {
-    const int64_t tiles =
-        box.size(0) * ceil_div(box.size(2), tile_pixels()) * ceil_div(box.size(3), tile_pixels());
+    const int64_t tiles = box.size(0) * tiles_in(box.size(2)) * tiles_in(box.size(3));
     return scratch_of(std::min(tiles, block_tiles_), nullptr).floats * kFloatBytes;
   }
 
@@ -188,6 +188,7 @@ class WinogradConv final : public ConvKernel {
   struct Grid {
     Tile first;
     int64_t step;
+    int64_t gap;
     int64_t rows;
     int64_t columns;
     int64_t tiles;
@@ -196,8 +197,11 @@ class WinogradConv final : public ConvKernel {
 
     Tile tile(int64_t index) const {
       const int64_t row = index / columns;
-      return {first.picture + row / rows, first.y + row % rows * step,
-              first.x + index % columns * step};
+      const auto place = [&](int64_t i) {
+        return gap == 1 ? i * step : i / gap * gap * step + i % gap;
+      };
+      return {first.picture + row / rows, first.y + place(row % rows),
+              first.x + place(index % columns)};
     }
   };
 
@@ -210,7 +214,10 @@ class WinogradConv final : public ConvKernel {
     int64_t floats;
   };
 
-  int64_t tile_pixels() const { return cells_.outputs() * cells_.output; }
+  int64_t tile_pixels() const { return cells_.outputs() * cells_.output * cells_.gap; }
+  int64_t tiles_in(int64_t pixels) const {
+    return pixels / tile_pixels() * cells_.gap + std::min(pixels % tile_pixels(), cells_.gap);
+  }
 
   int64_t input_origin(int axis) const { return origin_of(op_.window[axis], op_.transposed); }
 
@@ -223,7 +230,7 @@ class WinogradConv final : public ConvKernel {
 
   Grid grid_of(const Box& box) const {
     const auto first_cell = [&](int axis) { return box.begin[2 + axis] / cells_.output; };
-    const auto tiles = [&](int axis) { return ceil_div(box.size(2 + axis), tile_pixels()); };
+    const auto tiles = [&](int axis) { return tiles_in(box.size(2 + axis)); };
     Box region = box;
     for (const int axis : {2, 3}) {
       region =
@@ -231,6 +238,7 @@ class WinogradConv final : public ConvKernel {
     }
     return {{box.begin[0], first_cell(0), first_cell(1)},
             cells_.outputs(),
+            cells_.gap,
             tiles(0),
             tiles(1),
             box.size(0) * tiles(0) * tiles(1),
@@ -293,7 +301,8 @@ class WinogradConv final : public ConvKernel {
   void transform_input(const Pixels& input, const Grid& grid, const Tile& tile,
                        const Scratch& scratch, int64_t slot) const {
     const int64_t channels = input_shape_[1];
-    const int64_t span = cells_.size * cells_.input;
+    const int64_t step = cells_.input * cells_.gap;
+    const int64_t span = (cells_.size - 1) * step + cells_.input;
     const int64_t top = tile.y * cells_.input + input_origin(0);
     const int64_t left = tile.x * cells_.input + input_origin(1);
     const int64_t spill = ceil_div(round_up(run_, lanes_) - run_, channels);
@@ -307,8 +316,8 @@ class WinogradConv final : public ConvKernel {
           {.size = cells_.size,
            .channels = run_,
            .pixels = in_place ? input.at(tile.picture, top + row, left) : scratch.patch,
-           .row_stride = in_place ? input.row_stride * cells_.input : cells_.size * run_,
-           .pixel_stride = in_place ? input.pixel_stride * cells_.input : run_,
+           .row_stride = in_place ? input.row_stride * step : cells_.size * run_,
+           .pixel_stride = in_place ? input.pixel_stride * step : run_,
            .transformed = scratch.inputs + slot * row_floats_ + row * run_,
            .position_stride = scratch.input_stride});
     }
@@ -318,17 +327,21 @@ class WinogradConv final : public ConvKernel {
   void fill_patch(const Pixels& input, const Grid& grid, const Tile& corner, float* patch) const {
     const int64_t channels = input_shape_[1];
     const int64_t span = cells_.size * cells_.input;
-    const int64_t first = std::clamp<int64_t>(grid.input_begin[1] - corner.x, 0, span);
-    const int64_t last = std::clamp(grid.input_end[1] - corner.x, first, span);
+    const int64_t stride = input.pixel_stride * cells_.gap;
+    const auto pixels_before = [&](int64_t x) {
+      return std::clamp<int64_t>(ceil_div(x - corner.x, cells_.gap), 0, span);
+    };
+    const int64_t first = pixels_before(grid.input_begin[1]);
+    const int64_t last = std::max(first, pixels_before(grid.input_end[1]));
     for (int i = 0; i < cells_.size; ++i, patch += span * channels) {
-      const int64_t y = corner.y + i * cells_.input;
+      const int64_t y = corner.y + i * cells_.input * cells_.gap;
       const int64_t end = y >= grid.input_begin[0] && y < grid.input_end[0] ? last : first;
       std::fill(patch, patch + first * channels, 0.0F);
       std::fill(patch + end * channels, patch + span * channels, 0.0F);
       if (end == first) continue;
-      const int64_t pieces = input.pixel_stride == channels ? 1 : end - first;
+      const int64_t pieces = stride == channels ? 1 : end - first;
       simd::move({pieces, (end - first) / pieces * channels,
-                  input.at(corner.picture, y, corner.x + first), input.pixel_stride, 1,
+                  input.at(corner.picture, y, corner.x + first * cells_.gap), stride, 1,
                   patch + first * channels, channels});
     }
   }
@@ -336,7 +349,8 @@ class WinogradConv final : public ConvKernel {
   // The columns of a panel belong to one pixel of the output cell, or to several in turn.
   void transform_outputs(const Operands& operands, const Box& box, std::span<const Tile> tiles,
                          const Scratch& scratch, int64_t first_column, int64_t columns) const {
-    const int64_t step = cells_.output;
+    const int64_t side = cells_.output;
+    const int64_t step = side * cells_.gap;
     simd::WinogradOutput out{.size = cells_.size,
                              .outputs = cells_.outputs(),
                              .position_stride = scratch.sum_stride,
@@ -350,14 +364,14 @@ class WinogradConv final : public ConvKernel {
     };
     for (int64_t done = 0; done < columns; done += out.channels) {
       const auto [phase, channel] = std::div(first_column + done, output_shape_[1]);
-      const int64_t down = phase / step;
-      const int64_t across = phase % step;
+      const int64_t down = phase / side;
+      const int64_t across = phase % side;
       out.channels = std::min(columns - done, output_shape_[1] - channel);
       out.bias = operands.bias + channel;
       out.transformed = scratch.sums + done;
       for (const Tile& tile : tiles) {
-        const int64_t y = tile.y * step + down;
-        const int64_t x = tile.x * step + across;
+        const int64_t y = tile.y * side + down;
+        const int64_t x = tile.x * side + across;
         out.rows = cells_before(box.end[2] - y);
         out.columns = cells_before(box.end[3] - x);
         out.pixels = operands.output.at(tile.picture, y, x, channel);
@@ -383,13 +397,14 @@ class WinogradConv final : public ConvKernel {
 KernelPointer make_winograd_conv(const Site& site) {
   const auto& op = *site.node.as<ops::Conv>();
   const auto& [rows, columns] = op.window;
-  if (site.economy >= Economy::plain || op.groups > 1 || rows.dilation > 1 ||
-      columns.dilation > 1 || rows.stride != columns.stride || rows.stride > 4) {
+  if (site.economy >= Economy::plain || op.groups > 1 || rows.dilation != columns.dilation ||
+      rows.stride != columns.stride || rows.stride > 4 ||
+      (rows.dilation > 1 && (op.transposed || rows.stride > 1))) {
     return nullptr;
   }
   const int64_t filter = std::max(rows.size, columns.size);
   KernelPointer best;
-  for (int64_t block = 1; block <= (op.transposed ? 1 : 4); ++block) {
+  for (int64_t block = 1; block <= (op.transposed || rows.dilation > 1 ? 1 : 4); ++block) {
     Cells cells{op.transposed ? 1 : rows.stride * block, op.transposed ? rows.stride : block};
     const int64_t taps =
         std::max(taps_of(rows, op.transposed, block), taps_of(columns, op.transposed, block));
@@ -397,9 +412,9 @@ KernelPointer make_winograd_conv(const Site& site) {
       continue;
     }
     cells.taps = static_cast<int>(taps);
+    cells.gap = rows.dilation;
     for (cells.size = 4; cells.size <= simd::kMaxWinogradSize; cells.size += 2) {
       if (cells.outputs() < 2 || cells.outputs() > simd::kMaxWinogradOutputs) continue;
-
       best = better_of(std::move(best), std::make_unique<WinogradConv>(site, cells), site);
     }
   }

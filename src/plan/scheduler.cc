@@ -4,7 +4,6 @@
 #include <set>
 
 #include "base/buffer.h"
-#include "cpu/machine.h"
 
 namespace pippin::plan {
 namespace {
@@ -102,8 +101,9 @@ void Scheduler::commit(Change change) {
 }
 
 void Scheduler::fuse(bool frugal) {
-  // Smaller tensors stay in cache from step to step anyway.
-  const int64_t worthwhile = std::min(cpu::private_cache_bytes() / 2, limits_.workspace_bytes);
+  // Smaller tensors would save less in many predictions than it takes to plan them.
+  constexpr int64_t kLeastFusedBytes = 96 << 10;
+  const int64_t worthwhile = std::min(kLeastFusedBytes, limits_.workspace_bytes);
   std::vector<int> candidates;
   for (int id = 0; id < std::ssize(stored_); ++id) {
     if (can_give_up(id) && flow_->tensors[id].bytes() >= worthwhile) candidates.push_back(id);

@@ -1,7 +1,5 @@
 #include "cpu/simd/functions.h"
 
-#include <algorithm>
-
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/simd/functions.cc"
 #include <hwy/foreach_target.h>
@@ -12,19 +10,16 @@ HWY_BEFORE_NAMESPACE();
 namespace pippin::cpu::simd::HWY_NAMESPACE {
 namespace {
 
-// The last vector goes back over elements that are done, and so stays inside.
 #undef PIPPIN_FLOAT_LOOP
 #define PIPPIN_FLOAT_LOOP(name, arity, formula)                                        \
   void floats_##name(const float* as, const float* bs, const float* cs, float* result, \
                      int64_t count) {                                                  \
-    const int64_t last = std::max<int64_t>(count - kLanes, 0);                         \
-    for (int64_t i = 0;; i = std::min(i + kLanes, last)) {                             \
+    for_each_vector(count, [=](int64_t i) PIPPIN_INLINED {                             \
       [[maybe_unused]] const Floats a = load(as + i);                                  \
       [[maybe_unused]] const Floats b = (arity) > 1 ? load(bs + i) : zero();           \
       [[maybe_unused]] const Floats c = (arity) > 2 ? load(cs + i) : zero();           \
       store(Floats(formula).v, result + i);                                            \
-      if (i == last) return;                                                           \
-    }                                                                                  \
+    });                                                                                \
   }
 PIPPIN_FLOAT_FUNCTIONS(PIPPIN_FLOAT_LOOP)
 

@@ -31,15 +31,12 @@ float* target_row(const Move& m, int64_t row) {
 // Rows that are contiguous on both sides, or repeat one element, and hold at least one vector.
 template <class D, bool Repeats>
 void move_runs(const Move m) {
-  constexpr auto kStep = static_cast<int64_t>(hn::MaxLanes(D()));
-  const int64_t last = m.columns - kStep;
   for (int64_t row = 0; row < m.rows; ++row) {
     const float* from = source_row(m, row);
     float* to = target_row(m, row);
-    for (int64_t i = 0;; i = std::min(i + kStep, last)) {
+    for_each_vector<hn::MaxLanes(D())>(m.columns, [=](int64_t i) PIPPIN_INLINED {
       hn::StoreU(Repeats ? hn::Set(D(), *from) : hn::LoadU(D(), from + i), D(), to + i);
-      if (i == last) break;
-    }
+    });
   }
 }
 
@@ -228,21 +225,19 @@ void blend(const float* a, const float* b, float weight, float* to, int64_t coun
 
 void blend_pixels(const float* from, const Between* places, int64_t count, int64_t channels,
                   float* to, int64_t to_stride) {
-  const int64_t last = channels - kLanes;
   for (int64_t i = 0; i < count; ++i, to += to_stride) {
     const float* a = from + places[i].first;
     const float* b = from + places[i].second;
     const float weight = places[i].weight;
-    if (last < 0) {
+    if (channels < kLanes) {
       for (int64_t c = 0; c < channels; ++c) {
         to[c] = weight == 0 ? a[c] : a[c] * (1 - weight) + b[c] * weight;
       }
       continue;
     }
-    for (int64_t c = 0;; c = std::min(c + kLanes, last)) {
+    for_each_vector(channels, [=](int64_t c) PIPPIN_INLINED {
       store(blended(load(a + c), load(b + c), weight), to + c);
-      if (c == last) break;
-    }
+    });
   }
 }
 

@@ -14,6 +14,9 @@ namespace {
 
 using Kind = ops::Reduce::Kind;
 
+// Float sums stay this short, and are added up in double.
+constexpr int64_t kPiece = 2048;
+
 // Folds a row into one vector; elements past its end count as `filler`. Four vectors go side by
 // side, since each step waits for the one before it.
 template <class Step, class Join>
@@ -28,10 +31,9 @@ HWY_INLINE Vector fold(const float* x, int64_t length, float start, float filler
   return join(join(parts[0], parts[1]), join(parts[2], parts[3]));
 }
 
-// The sum of (x - centre) or of its square. Float sums stay short, and are added up in double.
+// The sum of (x - centre) or of its square.
 template <bool Squared>
 HWY_INLINE double total(const float* x, int64_t length, float centre) {
-  constexpr int64_t kPiece = 2048;
   const auto step = [centre](Vector sum, Vector value) HWY_ATTR {
     const Vector distance = value - splat(centre);
     return Squared ? hn::MulAdd(distance, distance, sum) : sum + distance;
@@ -65,9 +67,11 @@ HWY_INLINE int64_t position_of(const float* x, int64_t length, float value) {
 
 HWY_INLINE void shift_and_scale(const float* x, int64_t length, float centre, float factor,
                                 float* y) {
-  for (int64_t i = 0; i < length; i += kLanes) {
+  int64_t i = 0;
+  for (; i + kLanes <= length; i += kLanes)
+    store((load(x + i) - splat(centre)) * splat(factor), y + i);
+  if (i < length)
     store_first((load_first(x + i, length - i) - splat(centre)) * splat(factor), y + i, length - i);
-  }
 }
 
 double reduced(const float* x, int64_t length, Kind kind) {
@@ -155,11 +159,27 @@ void softmax(const Rows& rows) {
     const float* x = static_cast<const float*>(rows.input) + row * rows.input_stride;
     float* y = static_cast<float*>(rows.output) + row * rows.output_stride;
     const int64_t length = rows.length;
-    const Vector top = splat(largest(x, length, 1));
-    for (int64_t i = 0; i < length; i += kLanes) {
-      store_first(exp(load_first(x + i, length - i) - top).v, y + i, length - i);
+    // A NaN that the maximum drops still reaches the sum.
+    const auto most = [](Vector a, Vector b) HWY_ATTR { return hn::Max(a, b); };
+    const Vector top = hn::MaxOfLanes(Tag(), fold(x, length, -HUGE_VALF, -HUGE_VALF, most, most));
+    double sum = 0;
+    for (int64_t first = 0; first < length; first += kPiece) {
+      const int64_t last = std::min(first + kPiece, length);
+      Vector sums = zero();
+      int64_t i = first;
+      for (; i + kLanes <= last; i += kLanes) {
+        const Vector power = exp(load(x + i) - top).v;
+        store(power, y + i);
+        sums += power;
+      }
+      if (i < last) {
+        const Vector power = exp(load_first(x + i, last - i, -HUGE_VALF) - top).v;
+        store_first(power, y + i, last - i);
+        sums += power;
+      }
+      sum += sum_of(sums);
     }
-    shift_and_scale(y, length, 0, static_cast<float>(1 / total<false>(y, length, 0)), y);
+    shift_and_scale(y, length, 0, static_cast<float>(1 / sum), y);
   }
 }
 
@@ -191,12 +211,12 @@ void reduce(const Rows& rows, Kind kind, bool integers) {
 
 void add_pixels(const float* pixels, int64_t count, int64_t stride, int64_t channels,
                 Tally& tally) {
-  constexpr int64_t kPiece = 56;
+  constexpr int64_t kPixels = 56;
   constexpr int64_t kChannels = 128;
   std::array<float, kChannels> means;
   std::array<float, kChannels> squares;
-  for (int64_t first = 0; first < count; first += kPiece) {
-    const int64_t piece = std::min(kPiece, count - first);
+  for (int64_t first = 0; first < count; first += kPixels) {
+    const int64_t piece = std::min(kPixels, count - first);
     for (int64_t group = 0; group < channels; group += kChannels) {
       const int64_t width = std::min(kChannels, channels - group);
       for (int64_t c = 0; c < width; c += kLanes) {

@@ -22,8 +22,11 @@ constexpr int kPixels = 8;
 using Sums = std::array<Vector, kPixels>;
 
 template <Kind K>
+constexpr bool kWeighs = K == Kind::weighted || K == Kind::grouped;
+
+template <Kind K>
 HWY_INLINE Vector combined(Vector sum, Vector x, Vector weight) {
-  if constexpr (K == Kind::weighted) return hn::MulAdd(x, weight, sum);
+  if constexpr (kWeighs<K>) return hn::MulAdd(x, weight, sum);
   if constexpr (K == Kind::max) return larger(sum, x);
   if constexpr (K == Kind::average) return sum + x;
   return hn::MulAdd(x, x, sum);
@@ -42,12 +45,11 @@ HWY_INLINE void add_taps(const Slide& s, const float* input, int64_t step, uint3
                          const float* weights, Sums& sums) {
   std::array<Vector, Taps> factors;
   PIPPIN_UNROLL for (int tap = 0; tap < Taps; ++tap) {
-    factors[tap] =
-        K == Kind::weighted ? load_channels<Narrow>(s, weights + tap * s.tap_stride) : zero();
+    factors[tap] = kWeighs<K> ? load_channels<Narrow>(s, weights + tap * s.tap_stride) : zero();
   }
   PIPPIN_UNROLL for (int j = 0; j < (kPixels - 1) * Stride + Taps; ++j, input += step) {
     if (HWY_UNLIKELY((inside & (1U << j)) == 0)) continue;
-    const Vector x = load_channels<Narrow>(s, input);
+    const Vector x = K == Kind::grouped ? splat(*input) : load_channels<Narrow>(s, input);
     PIPPIN_UNROLL for (int tap = 0; tap < Taps; ++tap) {
       const int shift = j - tap;
       if (shift >= 0 && shift % Stride == 0 && shift / Stride < kPixels) {
@@ -97,7 +99,7 @@ template <Kind K, bool Narrow>
 HWY_INLINE void finish_pixels(const Slide& s, Sums& sums, const std::array<float, kPixels>& factors,
                               int64_t x, int64_t c) {
   const int64_t pixels = s.last - x;
-  if constexpr (K == Kind::weighted) {
+  if constexpr (kWeighs<K>) {
     PIPPIN_UNROLL for (int i = 0; i < kPixels; ++i) {
       if (s.addend == nullptr || i >= pixels) break;
       sums[i] += load_channels<Narrow>(s, s.addend + (x + i) * s.addend_stride + c);
@@ -107,7 +109,7 @@ HWY_INLINE void finish_pixels(const Slide& s, Sums& sums, const std::array<float
   float* output = s.output + x * s.output_stride + c;
   PIPPIN_UNROLL for (int i = 0; i < kPixels; ++i, output += s.output_stride) {
     if (i >= pixels) break;
-    store_first(K == Kind::weighted ? sums[i] : pooled<K>(sums[i], factors[i]), output,
+    store_first(kWeighs<K> ? sums[i] : pooled<K>(sums[i], factors[i]), output,
                 Narrow ? s.channels : kLanes);
   }
 }
@@ -117,33 +119,40 @@ template <Kind K, int Taps = 1, int Stride = 1, bool Narrow = false>
 HWY_NOINLINE void slide_row(const Slide s) {
   const ops::Window& window = s.window;
   const int64_t step = Taps == 1 ? window.stride : 1;
-  const int64_t groups = Taps == 1 ? window.size : 1;
+  const int64_t padded_channels = round_up(s.channels, kLanes);
+  const int64_t turns = Taps == 1 ? window.size : 1;
   for (int64_t x = s.first; x < s.last; x += kPixels) {
     const int64_t pixels = std::min<int64_t>(kPixels, s.last - x);
     const int64_t column = x * window.stride - window.pad_begin;
     const int64_t inputs = (pixels - 1) * Stride + Taps;
     const uint32_t first_inside = bits_inside(column, step, inputs, s.width);
     std::array<float, kPixels> factors{};
-    if constexpr (K != Kind::weighted) factors = pool_factors(s, column);
+    if constexpr (!kWeighs<K>) factors = pool_factors(s, column);
 
     for (int64_t channel = 0; channel < s.channels; channel += kLanes) {
       // The last vector goes back over channels that are done, and so stays inside.
       const int64_t c = Narrow ? 0 : std::min(channel, s.channels - kLanes);
+      const auto [begin, end] =
+          K == Kind::grouped ? s.groups.reach(c, kLanes) : std::pair(c, c + 1);
       Sums sums;
-      const Vector start = K == Kind::weighted ? load_channels<Narrow>(s, s.bias + c)
-                                               : splat(K == Kind::max ? -HUGE_VALF : 0);
+      const Vector start = kWeighs<K> ? load_channels<Narrow>(s, s.bias + c)
+                                      : splat(K == Kind::max ? -HUGE_VALF : 0);
       PIPPIN_UNROLL for (Vector& sum : sums) sum = start;
-      for (int64_t group = 0; group < groups; ++group) {
-        const int64_t first = column + group * window.dilation;
+      for (int64_t turn = 0; turn < turns; ++turn) {
+        const int64_t first = column + turn * window.dilation;
         const uint32_t inside =
-            group == 0 ? first_inside : bits_inside(first, step, inputs, s.width);
+            turn == 0 ? first_inside : bits_inside(first, step, inputs, s.width);
         for (int64_t row = 0; row < s.rows; ++row) {
-          const float* weights = K == Kind::weighted
-                                     ? s.weights + (row * window.size + group) * s.tap_stride + c
+          const float* input = s.input + row * s.row_stride + first * s.pixel_stride;
+          const float* weights = kWeighs<K>
+                                     ? s.weights + (row * window.size + turn) * s.tap_stride +
+                                           (K == Kind::grouped ? channel : c)
                                      : nullptr;
-          add_taps<K, Taps, Stride, Narrow>(
-              s, s.input + row * s.row_stride + first * s.pixel_stride + c, step * s.pixel_stride,
-              inside, weights, sums);
+          for (int64_t i = begin; i < end;
+               ++i, weights += K == Kind::grouped ? padded_channels : 0) {
+            add_taps<K, Taps, Stride, Narrow>(s, input + i, step * s.pixel_stride, inside, weights,
+                                              sums);
+          }
         }
       }
       finish_pixels<K, Narrow>(s, sums, factors, x, c);
@@ -201,7 +210,9 @@ HWY_NOINLINE void roll_filter(const Slide s) {
 
 template <Kind K>
 void slide_any(const Slide& s) {
-  if (s.channels < kLanes) return slide_row<K, 1, 1, true>(s);
+  if constexpr (K != Kind::grouped) {
+    if (s.channels < kLanes) return slide_row<K, 1, 1, true>(s);
+  }
   const auto is = [&](int64_t size, int64_t stride) {
     return s.window.size == size && s.window.stride == stride && s.window.dilation == 1;
   };
@@ -228,6 +239,8 @@ void slide(const Slide& row) {
   switch (row.kind) {
     case Kind::weighted:
       return slide_any<Kind::weighted>(row);
+    case Kind::grouped:
+      return slide_any<Kind::grouped>(row);
     case Kind::max:
       return slide_any<Kind::max>(row);
     case Kind::average:

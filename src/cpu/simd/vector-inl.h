@@ -17,6 +17,7 @@
 #ifndef PIPPIN_UNROLL
 // Arrays of vectors stay in registers only if every loop over them is unrolled.
 #define PIPPIN_UNROLL _Pragma("GCC unroll 32")
+#define PIPPIN_INLINED __attribute__((always_inline)) HWY_ATTR
 #endif
 
 HWY_BEFORE_NAMESPACE();
@@ -73,6 +74,15 @@ HWY_INLINE void store_first(Vector value, float* to, int64_t count) {
     std::memcpy(to + done, &lanes[done], size * sizeof(float));
     done += size;
   }
+}
+
+// Calls `body` with the start of each `Step` elements. The last goes back over elements that are
+// done, and so stays inside if there are at least `Step`.
+template <int Step = kLanes, class Body>
+HWY_INLINE void for_each_vector(int64_t count, const Body& body) {
+  const int64_t last = count > Step ? count - Step : 0;
+  for (int64_t i = 0; i < last; i += Step) body(i);
+  body(last);
 }
 
 // The first or the second bfloat16 of each word.

@@ -101,6 +101,16 @@ ValueId square_conv(RandomBuilder& b, unsigned seed) {
                   seed % 3 == 0);
 }
 
+// With a small dilation Winograd takes these; with a large one most taps fall into the padding.
+ValueId dilated_conv(RandomBuilder& b, unsigned seed) {
+  const int64_t dilation = one_of(b, {2, 2, 3, 9});
+  const int64_t pad = dilation == 9 ? 9 : b.between(0, dilation);
+  const std::vector<ops::Window> windows(2, {3, seed % 5 == 0 ? 2 : 1, dilation, pad, pad});
+  const Shape shape{one_of(b, {16, 21}), one_of(b, {21, 48}), 3, 3};
+  const ValueId x = picture(b, shape[1], 7);
+  return with_epilogue(b, ops::conv(b, x, b.weights(shape, 0.1F), b.weights({shape[0]}), windows));
+}
+
 // Filters along long rows with few outputs, as audio models have them.
 ValueId narrow_conv(RandomBuilder& b, unsigned /*seed*/) {
   const Shape shape{one_of(b, {1, 2, 3, 8}), b.between(1, 5), b.between(1, 3), b.between(3, 40)};
@@ -355,6 +365,7 @@ ValueId recurrent(RandomBuilder& b, unsigned seed) {
 constexpr std::array kFamilies{
     Family{"any_conv", any_conv},
     Family{"square_conv", square_conv},
+    Family{"dilated_conv", dilated_conv},
     Family{"narrow_conv", narrow_conv},
     Family{"depthwise_conv", depthwise_conv},
     Family{"matmul", matmul},
