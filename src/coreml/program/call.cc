@@ -41,6 +41,13 @@ const Rule* find_rule(std::string_view type) {
   return found == table.end() ? nullptr : &found->second;
 }
 
+Lowering Lowering::continued_on(graph::Builder& copy) const {
+  Lowering other(copy, version, custom_layers);
+  other.scopes_ = scopes_;
+  other.constants_ = constants_;
+  return other;
+}
+
 std::vector<std::optional<Value>> Lowering::run(const Block& block, std::vector<Value> arguments) {
   require(arguments.size() == block.inputs.size(), "a block takes {} values, got {}",
           block.inputs.size(), arguments.size());

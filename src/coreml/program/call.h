@@ -16,6 +16,9 @@ class Lowering {
   Lowering(graph::Builder& builder, int version, const CustomLayers& custom_layers)
       : b(builder), version(version), custom_layers(custom_layers) {}
 
+  /// One that knows the same variables, and builds on a copy of the builder.
+  Lowering continued_on(graph::Builder& copy) const;
+
   /// Lowers a block's operations and gives its outputs. One that fails is noted in `problems`, and
   /// all that depends on it is left out.
   std::vector<std::optional<Value>> run(const Block& block, std::vector<Value> arguments);

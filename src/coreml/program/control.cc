@@ -2,6 +2,7 @@
 #include "custom/lower.h"
 #include "ops/build_indexing.h"
 #include "ops/build_loop.h"
+#include "ops/roll_up.h"
 
 namespace pippin::coreml::program {
 namespace {
@@ -57,6 +58,41 @@ Values repeated_turn(Call& c, Loop& loop, ValueId condition, const Values& initi
   return variables;
 }
 
+// Lowers one turn aside, to see whether the loop is a recurrent layer.
+std::optional<Values> rolled_up(Call& c, const Values& initial) {
+  const std::vector<Block>& blocks = c.operation.blocks;
+  const auto has = [&](std::string_view type) {
+    return std::ranges::count(blocks[1].operations, type, &Operation::type) > 0;
+  };
+  if (initial.size() != 2 || blocks.size() != 2 || !has("linear") || !has("scatter") ||
+      has("while_loop") || c.lowering.bucket) {
+    return std::nullopt;
+  }
+  const ValueId counter = c.lowering.tensor(initial[0]);
+  const ValueId list = c.lowering.tensor(initial[1]);
+  if (!c.b.is_constant(counter) || c.b.shape(counter).elements() != 1 ||
+      c.b.decide(counter, {}).get(0) != 0) {
+    return std::nullopt;
+  }
+  graph::Builder copy = c.b;
+  Lowering aside = c.lowering.continued_on(copy);
+  const Values variables{copy.input("", c.b.type(counter)), copy.input("", c.b.type(list))};
+  std::vector<ValueId> results;
+  for (const Block& block : blocks) {
+    for (const std::optional<Value>& result : aside.run(block, variables)) {
+      if (!result || result->items) return std::nullopt;
+      results.push_back(aside.tensor(*result));
+    }
+  }
+  if (results.size() != 3 || copy.graph().decisions.size() != c.b.graph().decisions.size())
+    return std::nullopt;
+  const std::optional<RolledUp> after = roll_up(
+      c.b, {copy.graph(), variables[0].id, variables[1].id, results[0], results[1], results[2]},
+      list);
+  if (!after) return std::nullopt;
+  return Values{filled(c.b, c.b.type(counter), static_cast<double>(after->turns)), after->list};
+}
+
 Values while_loop(Call& c) {
   Values variables = c.values("loop_vars");
   // Lists and states exist only while lowering, so a loop that changes them stays unrolled.
@@ -64,6 +100,8 @@ Values while_loop(Call& c) {
       !writes_state(c.operation) && std::ranges::none_of(variables, [](const Value& variable) {
         return variable.items || !variable.state.empty();
       });
+  if (std::optional<Values> after = of_tensors ? rolled_up(c, variables) : std::nullopt)
+    return *after;
   Loop loop(c.b);
   for (int64_t turn = 0;; ++turn) {
     const ValueId condition = condition_of(c, run(c, 0, variables));
