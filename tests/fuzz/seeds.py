@@ -1,4 +1,4 @@
-"""Turns the models that the Python tests wrote under MODELS into one corpus for each parser.
+"""Turns the models that the tests wrote under MODELS into one corpus for each parser.
 
 Usage: seeds.py MODELS CORPORA
 """
@@ -11,10 +11,18 @@ from pathlib import Path
 
 from coremltools.proto.Model_pb2 import Model
 from google.protobuf.message import DecodeError
+from layer_seeds import layer_models
+from program_text import compiled_header, program_text
 
-LARGEST = 20_000
+LARGEST = 12_000
+ARCHIVES = 20
 MODEL, WEIGHTS, COMPILED_HEADER, PROGRAM_TEXT, ARCHIVE, EXPRESSION = range(1, 7)
-EXPRESSIONS = ["x * sigmoid(beta * x)", "max(-x, 1e-3) / (2 + pow(x, 2))", "select(x < 0, 0, x)"]
+EXPRESSIONS = [
+    "x * sigmoid(beta * x)",
+    "max(-x, 1e-3f) / (2 + pow(x, 2))",
+    "select(x < 0, w0, x1)",
+    "x >= pi ? tanh(x) ** -2 : clip(erf(x0), 0, 6) - floor(+x1 != 1)",
+]
 
 
 def field(number, content):
@@ -24,33 +32,43 @@ def field(number, content):
     return bytes([number << 3 | 2]) + length + bytes([size]) + content
 
 
-def weights_beside(path):
-    blob = path.parent / "weights/weight.bin"
-    return field(WEIGHTS, blob.read_bytes()) if blob.is_file() else b""
-
-
-def zipped(package):
+def zipped(path, method):
     stream = io.BytesIO()
-    with zipfile.ZipFile(stream, "w") as archive:
-        for file in filter(Path.is_file, package.rglob("*")):
-            archive.write(file, file.relative_to(package.parent))
+    with zipfile.ZipFile(stream, "w", method) as archive:
+        for file in filter(Path.is_file, [path, *path.rglob("*")]):
+            archive.write(file, file.relative_to(path.parent))
     return stream.getvalue()
+
+
+def model_seeds(path):
+    try:
+        model = Model.FromString(path.read_bytes())
+    except DecodeError:
+        return
+    # Changes to what no reader looks at would be wasted.
+    model.description.ClearField("metadata")
+    kind = model.WhichOneof("Type") or ""
+    if kind != "mlProgram":
+        yield "network" if "neural" in kind else "classic", field(MODEL, model.SerializeToString())
+        return
+    model.mlProgram.ClearField("attributes")
+    blob = path.parent / "weights/weight.bin"
+    weights = field(WEIGHTS, blob.read_bytes()) if blob.is_file() else b""
+    yield "program", field(MODEL, model.SerializeToString()) + weights
+    text = field(PROGRAM_TEXT, program_text(model))
+    yield "text", text + field(COMPILED_HEADER, compiled_header(model)) + weights
 
 
 def seeds(models):
     for path in filter(Path.is_file, models.rglob("*.mlmodel")):
-        try:
-            kind = Model.FromString(path.read_bytes()).WhichOneof("Type") or ""
-        except DecodeError:
-            continue
-        parser = "network" if "neural" in kind else "program" if kind == "mlProgram" else "classic"
-        yield parser, field(MODEL, path.read_bytes()) + weights_beside(path)
-    for path in models.rglob("model.mil"):
-        if (header := path.with_name("coremldata.bin")).is_file():
-            text = field(PROGRAM_TEXT, path.read_bytes())
-            yield "text", text + field(COMPILED_HEADER, header.read_bytes()) + weights_beside(path)
-    for package in sorted(models.rglob("*.mlpackage"))[:5]:
-        yield "archive", field(ARCHIVE, zipped(package))
+        if path.stat().st_size <= LARGEST:
+            yield from model_seeds(path)
+    for model in layer_models():
+        yield "network", field(MODEL, model.SerializeToString())
+    for pattern in ("*.mlpackage", "*.mlmodelc", "*.mlmodel"):
+        for path in sorted(models.rglob(pattern))[:ARCHIVES]:
+            for method in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+                yield "archive", field(ARCHIVE, zipped(path, method))
     for expression in EXPRESSIONS:
         yield "expression", field(EXPRESSION, expression.encode())
 
