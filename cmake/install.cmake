@@ -9,7 +9,8 @@ target_link_libraries(pippin PRIVATE pippin_core)
 target_include_directories(pippin INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                             $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_compile_features(pippin INTERFACE cxx_std_20)
-target_link_options(pippin PRIVATE LINKER:--no-undefined
+# Clang leaves a sanitizer's own symbols to the program.
+target_link_options(pippin PRIVATE $<$<NOT:$<CONFIG:Sanitize>>:LINKER:--no-undefined>
                     LINKER:--version-script=${CMAKE_CURRENT_LIST_DIR}/exports.map)
 # Before 1.0, each minor version may change the binary interface.
 set_target_properties(pippin PROPERTIES VERSION ${PROJECT_VERSION}

@@ -17,7 +17,7 @@ jobs:
           - .ci/run
           - scripts/test-build clang
           - scripts/test-build aarch64
-          - scripts/test-build threads
+          - scripts/fuzz 30
           - scripts/test-wheel
     name: ${{ matrix.command }}
     runs-on: ubuntu-latest

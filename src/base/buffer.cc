@@ -15,17 +15,19 @@ namespace {
 constexpr int64_t kHugePage = int64_t{2} << 20;
 constexpr std::align_val_t kAlignment{kCacheLine};
 
+// AddressSanitizer guards the ends of heap blocks only. GCC and Clang announce it differently.
+#if defined(__SANITIZE_ADDRESS__)
+constexpr bool kGuarded = true;
+#elif defined(__clang__)
+constexpr bool kGuarded = __has_feature(address_sanitizer);
+#else
+constexpr bool kGuarded = false;
+#endif
+
 std::atomic<int64_t> live{0};
 std::atomic<int64_t> peak{0};
 
-bool is_mapped(int64_t bytes) {
-#ifdef __SANITIZE_ADDRESS__
-  static_cast<void>(bytes);
-  return false;  // The sanitizer guards the ends of heap blocks only.
-#else
-  return bytes >= kHugePage / 2;
-#endif
-}
+bool is_mapped(int64_t bytes) { return !kGuarded && bytes >= kHugePage / 2; }
 
 // Starts on a huge-page boundary, or the kernel could not use huge pages for the first part.
 std::byte* map_aligned(int64_t bytes) {
