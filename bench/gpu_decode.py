@@ -73,11 +73,16 @@ def main() -> None:
         prompt = torch.randint(config.vocab_size, (length,)).tolist()
         expected = decode(torch_step(original), prompt, arguments.tokens)[0]
         context = 1 << (length + arguments.tokens).bit_length()
-        for name, step in (("pippin", pippin_step(model)), ("PyTorch", graph_step(halves, context))):
+        for name, step in (
+            ("pippin", pippin_step(model)),
+            ("PyTorch", graph_step(halves, context)),
+        ):
             tokens, seconds = decode(step, prompt, arguments.tokens)
             same = sum(ours == theirs for ours, theirs in zip(tokens, expected, strict=True))
             milliseconds = statistics.median(seconds[1:]) * 1e3
-            print(f"| {length} | {name} | {milliseconds:.3f} | {same} of {len(tokens)} |", flush=True)
+            print(
+                f"| {length} | {name} | {milliseconds:.3f} | {same} of {len(tokens)} |", flush=True
+            )
 
 
 if __name__ == "__main__":

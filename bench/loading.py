@@ -1,44 +1,88 @@
-"""Shows how loading grows with layers, and what a 1 GB model takes: `python -m bench.loading`."""
+"""What loading and refusing cost: `python -m bench.loading [NAME...]`.
+
+Loading should grow linearly, and a refusal take at most a second and 100 MB.
+"""
 
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
-from coremltools.proto.Model_pb2 import Model
+from bench import extremes
+
+Writer = Callable[[Path, int], None]
 
 # A fresh process for each model, so that its peak memory is that model's.
 MEASURE = """
 import sys, time, pippin
 def peak(): return int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) * 1024
-before, start = peak(), time.process_time()
-model = pippin.load(sys.argv[1], compute_units="cpu", threads=1)
-print(time.process_time() - start, peak() - before)
+before, start, outcome = peak(), time.process_time(), "loads"
+try:
+    model = pippin.load(sys.argv[1], compute_units="cpu", threads=1)
+except pippin.Error as error:
+    outcome = str(error).splitlines()[0].rpartition(": ")[2][:70]
+print(f"{time.process_time() - start:6.2f} s {(peak() - before) / 1e6:7.1f} MB  {outcome}", end="")
 """
 
+GROWING: dict[Writer, int] = {
+    extremes.dense_chain: 100_000,
+    extremes.program_chain: 100_000,
+    extremes.idle_chain: 100_000,
+    extremes.slice_chain: 100_000,
+    extremes.cast_chain: 100_000,
+    extremes.branches: 100_000,
+    extremes.summed_branches: 100_000,
+    extremes.ports: 100_000,
+    extremes.stages: 9_000,
+}
 
-def chain(layers: int, width: int) -> Model:
-    """Dense layers with float32 weights, and an activation after each."""
-    model = Model(specificationVersion=4, neuralNetwork={"arrayInputShapeMapping": 1})
-    model.description.input.add(name="t0", type={"multiArrayType": {"shape": [1, width]}})
-    model.description.output.add(name=f"t{layers}")
-    dense = {"inputChannels": width, "outputChannels": width}
-    first = Model().neuralNetwork.layers.add(innerProduct=dense).innerProduct
-    first.weights.floatValue.extend([1 / width] * width**2)
-    for i in range(layers):
-        body = {"activation": {"tanh": {}}} if i % 2 else {"innerProduct": first}
-        model.neuralNetwork.layers.add(name=f"l{i}", input=[f"t{i}"], output=[f"t{i + 1}"], **body)
-    return model
+# Each is one past its limit in docs/limits.md.
+REFUSED: dict[Writer, int] = {
+    extremes.nested_pipelines: 33,
+    extremes.idle_chain: 1_000_001,
+    extremes.program_chain: 1_000_001,
+    extremes.empty_operations: 1_000_001,
+    extremes.network_loop: 100_001,
+    extremes.program_loop: 100_001,
+    extremes.long_program_loop: 100_100,
+    extremes.stages: 10_001,
+    extremes.ports: 100_001,
+    extremes.axes: 9,
+    extremes.tiled: 2**31,
+    extremes.square: 2**36 + 2**18,
+    extremes.doubled_constant: 2**36 + 1,
+    extremes.picture: 65_537,
+    extremes.tree_nodes: 50_000_001,
+    extremes.tree_scores: 100_001,
+    extremes.svm_classes: 4_097,
+    extremes.row_values: 2**24 + 1,
+    extremes.recommender_items: 2_000_001,
+    extremes.zipped_zeros: 2**26 + 1,
+    extremes.manifest: 2**20 + 1,
+}
+
+
+def gigabyte(path: Path, count: int) -> None:
+    extremes.dense_chain(path, count, 2048)
+
+
+def measure(write: Writer, count: int) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "model")
+        write(path, count)
+        size = sum(file.stat().st_size for file in Path(folder).rglob("*") if file.is_file())
+        command = [sys.executable, "-c", MEASURE, str(path)]
+        answer = subprocess.run(command, capture_output=True, text=True, check=False)
+    result = answer.stdout or f"ended with status {answer.returncode}"
+    print(f"{write.__name__:<18}{count:>15,}  file {size / 1e6:6.1f} MB {result}", flush=True)
 
 
 def main() -> None:
-    for layers, width in (1_000, 4), (10_000, 4), (100_000, 4), (120, 2048):
-        with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder, "chain.mlmodel")
-            size = path.write_bytes(chain(layers, width).SerializeToString())
-            answer = subprocess.check_output([sys.executable, "-c", MEASURE, path])
-        seconds, memory = map(float, answer.split())
-        print(f"{layers:>7} layers, {size / 1e6:7.1f} MB: {seconds:6.2f} s, {memory / 1e6:7.1f} MB")
+    cases = [(write, most // share) for write, most in GROWING.items() for share in (100, 10, 1)]
+    for write, count in [*cases, (gigabyte, 120), *REFUSED.items()]:
+        if write.__name__ in sys.argv[1:] or len(sys.argv) == 1:
+            measure(write, count)
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ constexpr int64_t kSmall = 4096;
 constexpr int kMaxRecipeSteps = 48;
 // A broadcast past this size is cheaper to compute in each prediction than to hold.
 constexpr int64_t kMaxExpanded = int64_t{1} << 20;
+constexpr int64_t kMaxGrowth = 4;
 // An unrolled loop ends here at the latest.
 constexpr size_t kMaxValues = size_t{1} << 21;
 // Each new decision lowers the graph again, so their cost is quadratic.
@@ -25,6 +26,20 @@ void check_size(const Shape& shape) {
     elements *= static_cast<double>(std::max<int64_t>(size, 1));
   }
   require(elements <= kMaxElements, "the shape {} has more than {} elements", shape, kMaxElements);
+}
+
+void check_room(const Graph& graph) {
+  require<UnsupportedError>(graph.values.size() < kMaxValues,
+                            "the model has more than {} tensors once its loops are unrolled",
+                            kMaxValues);
+}
+
+// Whether the constants that were given, not folded, have this many elements.
+bool stores(const Graph& graph, const std::map<ValueId, int>& folded, int64_t elements) {
+  for (auto id = static_cast<ValueId>(graph.values.size()); id-- > 0 && elements > 0;) {
+    if (graph.values[id].constant && !folded.contains(id)) elements -= graph.shape(id).elements();
+  }
+  return elements <= 0;
 }
 
 int64_t total_elements(std::span<const Type> types) {
@@ -74,9 +89,7 @@ void Builder::output(std::string name, ValueId value, Port::Role role) {
 
 ValueId Builder::constant(const Constant& constant) {
   check_size(constant.type().shape);
-  require<UnsupportedError>(graph_.values.size() < kMaxValues,
-                            "the model has more than {} tensors once its loops are unrolled",
-                            kMaxValues);
+  check_room(graph_);
   return graph_.add({constant.type(), {}, constant});
 }
 
@@ -106,11 +119,17 @@ std::vector<ValueId> Builder::add_node(std::shared_ptr<const Op> op, std::vector
     return outputs;
   }
   const int64_t read = total_elements(given);
-  const bool expands = read > 0 && made > kMaxExpanded && made > 4 * read;
-  if (op->folds() && !expands &&
-      std::ranges::all_of(inputs, [&](ValueId input) { return is_constant(input); })) {
+  // Growth is also held against what the model stores, or a few doublings would fill any memory.
+  const auto expands = [&] {
+    if (read == 0 || made <= kMaxExpanded || made <= given.front().shape.elements()) return false;
+    return made > kMaxGrowth * read || !stores(graph_, recipe_steps_, made / kMaxGrowth);
+  };
+  if (op->folds() &&
+      std::ranges::all_of(inputs, [&](ValueId input) { return is_constant(input); }) &&
+      !expands()) {
     return fold(op, inputs, types);
   }
+  check_room(graph_);
   for (const Type& type : types) outputs.push_back(graph_.add({type, {}, {}}));
   Node& node = graph_.nodes.emplace_back(Node{std::move(op), std::move(inputs), outputs, {}});
   if (!layer_.empty()) node.layers.push_back(layer_);
@@ -130,7 +149,7 @@ std::vector<ValueId> Builder::fold(const std::shared_ptr<const Op>& op,
       steps += found->second;
     }
   }
-  if (op->name() == "reshape") {
+  if (op->name() == "reshape" || op->name() == Retype::kName) {
     const ValueId result = constant(retyped(constants[0], outputs[0]));
     recipe_steps_[result] = steps;
     if (steps <= kMaxRecipeSteps) return {result};
@@ -140,6 +159,7 @@ std::vector<ValueId> Builder::fold(const std::shared_ptr<const Op>& op,
       std::max(total_elements(outputs), total_elements(graph_.types(inputs))) <= kSmall) {
     for (const Tensor& tensor : compute(*op, constants, outputs)) {
       results.push_back(constant(Constant(tensor)));
+      if (tensor.size() > kSmall) recipe_steps_[results.back()] = 0;
     }
     return results;
   }

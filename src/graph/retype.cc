@@ -1,5 +1,7 @@
 #include "graph/retype.h"
 
+#include <cstring>
+
 #include "base/hash.h"
 
 namespace pippin::graph {
@@ -11,6 +13,10 @@ Constant retyped(const Constant& constant, const Type& type) {
   };
   return {type, hash_of(constant.key(), hash_bytes(type.shape.to_string()), type.dtype), read,
           constant.coded()};
+}
+
+void Retype::reference(std::span<const Tensor> inputs, std::span<const Tensor> outputs) const {
+  std::memcpy(outputs[0].view().data, inputs[0].view().data, inputs[0].size() * kHeldBytes);
 }
 
 }  // namespace pippin::graph

@@ -108,9 +108,8 @@ ValueId cast(Builder& b, ValueId x, DType dtype) {
   if (from == dtype) return x;
   if (dtype == DType::boolean) return call(b, Function::not_equal, {x, 0.0});
   // A constant that is held alike keeps its recipe.
-  if (const auto& known = b.graph().values[x].constant;
-      known && graph::held_as(from) == graph::held_as(dtype)) {
-    return b.constant(graph::retyped(*known, {dtype, b.shape(x)}));
+  if (b.is_constant(x) && graph::held_as(from) == graph::held_as(dtype)) {
+    return b.add(graph::Retype(dtype), {x});
   }
   Pointwise op;
   op.dtype = dtype;

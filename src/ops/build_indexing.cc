@@ -78,6 +78,8 @@ std::pair<ValueId, ValueId> flatten_coordinates(Builder& b, ValueId x, ValueId i
 ValueId iota(Builder& b, int64_t count) {
   require(count <= INT32_MAX, "{} is too long for an index", count);
   const Type type{DType::int32, {count}};
+  // A long one is counted in each prediction, within the memory budget.
+  if (count > 1 << 20) return cumsum(b, filled(b, type, 1), 0, true);
   return b.constant(graph::Constant(type, hash_of(hash_bytes("iota"), count), [type] {
     Tensor tensor(type);
     std::iota(tensor.integers().begin(), tensor.integers().end(), 0);

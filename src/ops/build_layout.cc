@@ -10,6 +10,9 @@
 namespace pippin::ops {
 namespace {
 
+// Planning a join takes time quadratic in its parts, so more than these are joined in groups.
+constexpr size_t kMaxJoined = 256;
+
 Slice whole_slice(const Shape& shape) {
   Slice op;
   op.begin = Shape::filled(shape.rank(), 0);
@@ -175,7 +178,13 @@ ValueId concat(Builder& b, const std::vector<ValueId>& parts, int64_t axis, bool
   if (interleave) return reshape(b, stack(b, kept, op.axis + 1), type.shape);
   std::erase_if(kept, [&](ValueId part) { return b.shape(part).elements() == 0; });
   if (kept.empty()) return filled(b, type, 0);
-  return kept.size() == 1 ? kept[0] : b.add(op, kept);
+  if (kept.size() <= kMaxJoined) return kept.size() == 1 ? kept[0] : b.add(op, kept);
+  std::vector<ValueId> groups;
+  for (size_t first = 0; first < kept.size(); first += kMaxJoined) {
+    const size_t end = std::min(first + kMaxJoined, kept.size());
+    groups.push_back(concat(b, {kept.data() + first, kept.data() + end}, axis));
+  }
+  return concat(b, groups, axis);
 }
 
 ValueId stack(Builder& b, const std::vector<ValueId>& parts, int64_t axis) {

@@ -14,6 +14,8 @@ constexpr double kSmallCycles = 12000;
 // More tiles than threads let a thread that was held up hand over some work.
 constexpr int64_t kTilesPerThread = 4;
 constexpr double kBalancingCost = 1.01;
+// Dry runs visit every tile and band of a chain, so this bounds the time that planning takes.
+constexpr int64_t kMaxPieces = 1 << 14;
 
 // Tiles that are multiples of this also suit the links before the last, as far as that can be had.
 Shape joint_grain(const Chain& chain, int threads) {
@@ -95,6 +97,10 @@ class Search {
   // The time, made worse for any workspace past the limit. A little for the rest breaks ties.
   double consider(const Tiling& tiling, double allowance = 1) {
     apply(tiling);
+    if ((chain_.links.size() > 1 || in_waves_) &&
+        std::max(chain_.tiles(), shape_[tiling.axis] / tiling.band) > kMaxPieces) {
+      return HUGE_VAL;
+    }
     const Cost cost = estimate(flow_, chain_);
     const double use =
         static_cast<double>(cost.workspace_bytes) / static_cast<double>(limits_.workspace_bytes);

@@ -9,9 +9,13 @@ namespace {
 
 using Role = graph::Port::Role;
 
-int position_of(const std::vector<FeatureDescription>& features, const std::string& name) {
-  const auto found = std::ranges::find(features, name, &FeatureDescription::name);
-  return found == features.end() ? -1 : static_cast<int>(found - features.begin());
+std::map<std::pair<Role, std::string_view>, int> positions_of(
+    const std::vector<FeatureDescription>& features,
+    const std::vector<FeatureDescription>& states) {
+  std::map<std::pair<Role, std::string_view>, int> positions;
+  for (int i = 0; i < std::ssize(features); ++i) positions[{Role::feature, features[i].name}] = i;
+  for (int i = 0; i < std::ssize(states); ++i) positions[{Role::state, states[i].name}] = i;
+  return positions;
 }
 
 std::vector<PortBinding> bind_ports(const graph::Graph& graph,
@@ -19,13 +23,15 @@ std::vector<PortBinding> bind_ports(const graph::Graph& graph,
                                     const std::vector<FeatureDescription>& features,
                                     const std::vector<FeatureDescription>& states,
                                     std::span<const graph::ValueId> carried) {
+  const auto positions = positions_of(features, states);
   std::vector<PortBinding> bindings;
   std::map<std::string_view, int> latest;  // The last feature or state port of each name.
   for (const graph::Port& port : ports) {
     const auto number = static_cast<int>(bindings.size());
     PortBinding binding{port.role, graph.type(port.value)};
     if (port.role == Role::feature || port.role == Role::state) {
-      binding.index = position_of(port.role == Role::state ? states : features, port.name);
+      const auto found = positions.find({port.role, port.name});
+      binding.index = found == positions.end() ? -1 : found->second;
       require(binding.index >= 0 || port.role == Role::feature, "'{}' is not a declared state",
               port.name);
       latest[port.name] = number;

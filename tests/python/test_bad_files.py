@@ -13,6 +13,8 @@ from coremltools.models.neural_network import NeuralNetworkBuilder
 from networks import assert_close, network, noise, relu_network
 from specs import branch, ensemble, leaf, scaler, spec
 
+from bench import extremes
+
 WEIGHTS = "Data/com.apple.CoreML/weights/weight.bin"
 POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:0123\nsize 45\n"
 
@@ -230,3 +232,51 @@ def weights_too_short():
 )
 def test_limits(save_model, make, reason):
     assert_refused(save_model(make()), reason)
+
+
+@pytest.mark.parametrize(
+    ("write", "count", "reason"),
+    [
+        (extremes.empty_operations, 1_000_001, "limit of 1000000 layers"),
+        (extremes.empty_statements, 1_000_001, "limit of 1000000 layers"),
+        (extremes.long_program_loop, 200_000, "limit of 100000 layers"),
+        (extremes.doubled_constant, 2**37, "more than 68719476736 elements"),
+        (extremes.tree_scores, 100_001, "limit is 100000"),
+        (extremes.svm_classes, 4_097, "2 to 4096"),
+        (extremes.row_values, 2**24 + 1, "limit of 16777216"),
+        (extremes.recommender_items, 2_000_001, "outside 0..1999999"),
+        (extremes.manifest, 2**20 + 1, "limit of 1048576 bytes"),
+    ],
+)
+def test_counts_past_a_limit(tmp_path, write, count, reason):
+    write(tmp_path / "model", count)
+    assert_refused(tmp_path / "model", reason)
+
+
+@pytest.mark.parametrize(
+    ("write", "count", "expected"),
+    [
+        (extremes.cast_chain, 200_000, lambda x: x + 1),
+        (extremes.doubled_constant, 2**23, lambda x: x + 2**23),
+        (extremes.summed_range, 2**21, lambda x: x + 2**20),
+        (extremes.branches, 600, lambda x: np.tile(np.tanh(x), 600)),
+    ],
+)
+def test_long_and_wide_models(tmp_path, write, count, expected):
+    write(tmp_path / "model", count)
+    x = np.float32([1, -2, 3, 4])
+    assert_close(pippin.load(tmp_path / "model").predict({"x": x})["y"], expected(x), 1e-6)
+
+
+@pytest.mark.parametrize("write", [extremes.doubled_constant, extremes.summed_range])
+def test_computed_constants_keep_to_the_budget(tmp_path, write):
+    write(tmp_path / "model", 2**30)
+    with pytest.raises(pippin.MemoryError, match="budget"):
+        pippin.load(tmp_path / "model", compute_units="cpu", memory_budget="50MB")
+
+
+def test_huge_input_is_planned_without_visiting_each_row(save_model):
+    builder = network({"x": (1, 2, 2**31 - 1, 2, 2)})
+    builder.add_resize_bilinear("shrink", "x", "y")
+    model = pippin.load(save_model(builder), compute_units="cpu", memory_budget="100MB")
+    assert model.plan().peak_bytes <= 100e6

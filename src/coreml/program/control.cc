@@ -1,3 +1,4 @@
+#include "coreml/limits.h"
 #include "coreml/program/call.h"
 #include "custom/lower.h"
 #include "ops/build_indexing.h"
@@ -9,8 +10,6 @@ namespace {
 
 using namespace ops;
 
-// Of an unrolled loop: one that would not end must be stopped.
-constexpr int64_t kMaxTurns = 100'000;
 constexpr int64_t kMaxItems = 1'000'000;
 
 Values run(Call& c, size_t block, const Values& arguments) {
@@ -39,6 +38,15 @@ bool writes_state(const Operation& operation) {
          std::ranges::any_of(operation.blocks, [](const Block& block) {
            return std::ranges::any_of(block.operations, writes_state);
          });
+}
+
+// The operation and those within it. Constants cost nothing to run again.
+int64_t layers_in(const Operation& operation) {
+  int64_t count = operation.type == "const" ? 0 : 1;
+  for (const Block& block : operation.blocks) {
+    for (const Operation& inner : block.operations) count += layers_in(inner);
+  }
+  return count;
 }
 
 Loop::Variables tensors_of(Call& c, const Values& variables) {
@@ -103,7 +111,7 @@ Values while_loop(Call& c) {
   if (std::optional<Values> after = of_tensors ? rolled_up(c, variables) : std::nullopt)
     return *after;
   Loop loop(c.b);
-  for (int64_t turn = 0;; ++turn) {
+  for (const int64_t layers = layers_in(c.operation);;) {
     const ValueId condition = condition_of(c, run(c, 0, variables));
     if (of_tensors && loop.depends_on_data(condition))
       return repeated_turn(c, loop, condition, variables);
@@ -113,7 +121,10 @@ Values while_loop(Call& c) {
     }
     const double guess = 0;
     if (c.b.decide(condition, {&guess, 1}, std::move(kept)).get(0) == 0) return variables;
-    require<UnsupportedError>(turn < kMaxTurns, "the loop has not ended after {} turns", kMaxTurns);
+    c.lowering.unrolled += layers;
+    require<UnsupportedError>(c.lowering.unrolled <= kMaxUnrolledLayers,
+                              "the loop has not ended within the limit of {} layers",
+                              kMaxUnrolledLayers);
     variables = run(c, 1, variables);
   }
 }

@@ -1,4 +1,5 @@
 #include "base/fail.h"
+#include "coreml/limits.h"
 #include "coreml/program/syntax.h"
 
 namespace pippin::coreml::program {
@@ -77,9 +78,21 @@ LiteralPointer read_literal(const Message& value, const Source& source) {
   return literal;
 }
 
-Block read_block(const Message& message, const Source& source, int depth);
+// Checks the limits before any memory is spent on the operations.
+void count_operations(const Message& block, int depth, int64_t& count) {
+  require(depth <= kMaxNesting, "blocks are nested past the limit of {}", kMaxNesting);
+  block.for_each([&](const Field& operation) {
+    if (operation.number() != 3) return;
+    require(++count <= kMaxLayers, "the model is past the limit of {} layers", kMaxLayers);
+    operation.message().for_each([&](const Field& inner) {
+      if (inner.number() == 4) count_operations(inner.message(), depth + 1, count);
+    });
+  });
+}
 
-Operation read_operation(const Message& message, const Source& source, int depth) {
+Block read_block(const Message& message, const Source& source);
+
+Operation read_operation(const Message& message, const Source& source) {
   Operation operation{std::string(message.text(1))};
   operation.outputs = read_variables(message, 3);
   operation.name = operation.outputs.empty() ? operation.type : operation.outputs[0].name;
@@ -97,16 +110,15 @@ Operation read_operation(const Message& message, const Source& source, int depth
     fail("layer '{}' ({}): {}", operation.name, operation.type, error.what());
   }
   for (const Message& block : message.messages(4))
-    operation.blocks.push_back(read_block(block, source, depth + 1));
+    operation.blocks.push_back(read_block(block, source));
   return operation;
 }
 
-Block read_block(const Message& message, const Source& source, int depth) {
-  require(depth <= kMaxNesting, "blocks are nested more than {} deep", kMaxNesting);
+Block read_block(const Message& message, const Source& source) {
   Block block{read_variables(message, 1)};
   for (const std::string_view name : message.texts(2)) block.outputs.emplace_back(name);
   for (const Message& operation : message.messages(3))
-    block.operations.push_back(read_operation(operation, source, depth));
+    block.operations.push_back(read_operation(operation, source));
   return block;
 }
 
@@ -117,7 +129,9 @@ Function parse_proto(const Message& program, const Source& source, std::string_v
     if (name != function) continue;
     for (const auto& [opset, block] : message.map(3)) {
       if (opset != message.text(2)) continue;
-      Function result{std::string(opset), read_block(block, source, 0)};
+      int64_t count = 0;
+      count_operations(block, 0, count);
+      Function result{std::string(opset), read_block(block, source)};
       result.body.inputs = read_variables(message, 1);
       return result;
     }

@@ -1,6 +1,7 @@
 #include <cctype>
 #include <charconv>
 #include "base/fail.h"
+#include "coreml/limits.h"
 #include "coreml/program/syntax.h"
 
 namespace pippin::coreml::program {
@@ -19,6 +20,9 @@ class Parser {
   explicit Parser(const Source& source) : source_(source), text_(source.bytes->view()) {}
 
   Function find(std::string_view wanted) {
+    // A semicolon ends each operation.
+    require(std::ranges::count(text_, ';') <= kMaxLayers,
+            "the model is past the limit of {} layers", kMaxLayers);
     if (word() != "program") refuse("'program'");
     skip_group('(');
     skip_group('[');
@@ -271,7 +275,7 @@ class Parser {
   }
 
   Block block(int depth) {
-    require(depth <= kMaxNesting, "blocks are nested more than {} deep", kMaxNesting);
+    require(depth <= kMaxNesting, "blocks are nested past the limit of {}", kMaxNesting);
     Block block;
     expect('(');
     items(')', [&] { block.inputs.push_back(named(word())); });

@@ -8,9 +8,6 @@ namespace pippin::coreml::program {
 
 // A function of an ML Program as it is written, whether in protobuf or as text.
 
-/// Blocks may be nested this deep.
-inline constexpr int kMaxNesting = 32;
-
 /// A named value with its declared type. A list or a state has the type of what it holds.
 struct Variable {
   std::string name;
