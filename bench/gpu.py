@@ -60,7 +60,7 @@ def workload_of(name: str) -> "Workload":
 
 
 def captured(call: Callable[[], "Tensor"]) -> tuple["CUDAGraph", "Tensor"]:
-    """A CUDA graph of `call` and the result that it writes. The current stream is then a new one."""
+    """A CUDA graph of `call` and the result that it writes. It leaves a new stream current."""
     import torch
 
     stream = torch.cuda.Stream()  # type: ignore[no-untyped-call]

@@ -4,6 +4,7 @@
 
 #include "custom/op.h"
 #include "gpu/kernels/rules.h"
+#include "gpu/prepare.h"
 #include "ops/concat.h"
 #include "ops/conv.h"
 #include "ops/matmul.h"
@@ -28,6 +29,13 @@ bool rereads(const graph::Graph& graph, const Node& node, size_t input) {
     const bool has_patch = conv->groups == 1 && conv->window[0].size * conv->window[1].size > 1;
     return !has_patch;
   }
+  if (is_one_of(node, {"matmul"}) && input == 1) {
+    // A single row takes each element once, unless the operand is broadcast.
+    const Shape& right = graph.shape(node.inputs[1]);
+    const int64_t depth = graph.shape(node.inputs[0]).end()[-1];
+    return graph.shape(node.outputs[0]).elements() * depth > right.elements();
+  }
+  if (is_one_of(node, {"scatter"})) return input > 0;
   if (is_one_of(node, {"conv", "matmul"})) return input < 3;
   if (is_one_of(node, {"pointwise", "slice"})) {
     return graph.shape(node.inputs[input]).elements() < graph.shape(node.outputs[0]).elements();
@@ -36,11 +44,21 @@ bool rereads(const graph::Graph& graph, const Node& node, size_t input) {
                            "softmax", "normalize"});
 }
 
+// Whether each of its readers can compute a node again for less than a launch costs: a few sums
+// and products on a few elements, as positions and masks are.
+bool is_trivial(const graph::Graph& graph, const Node& node) {
+  using ops::Function;
+  const auto* pointwise = node.as<ops::Pointwise>();
+  if (pointwise == nullptr || graph.shape(node.outputs[0]).elements() > 4096) return false;
+  if (is_integer(pointwise->dtype)) return pointwise->terms.size() <= 12;
+  return node.inputs.size() == 1 && pointwise->terms.size() == 3 &&
+         pointwise->terms.back().function == Function::mul;
+}
+
 }  // namespace
 
 Fusion::Fusion(graph::Graph graph, const Target& target, Precision precision)
-    : graph_(std::move(graph)), precision_(precision) {
-  isolate_ports();
+    : graph_(prepared(std::move(graph))), precision_(precision) {
   link();
   find_attention(target);
   store_shared_work();
@@ -128,7 +146,8 @@ void Fusion::store_shared_work() {
   for (auto node = graph_.nodes.rbegin(); node != graph_.nodes.rend(); ++node) {
     const ValueId output = node->outputs[0];
     const Role role = role_of(*node);
-    const bool only_moves = role == Role::view || node->op->name() == "pad";
+    const bool only_moves =
+        role == Role::view || node->op->name() == "pad" || is_trivial(graph_, *node);
     bool& stored = storage_[output].stored;
     if (role == Role::element && !only_moves && reads[output] > 1.01) stored = true;
     // As a convolution's input it would cost a load per part.

@@ -30,6 +30,9 @@ struct Storage {
   Shape strides;
 };
 
+/// Ports are dense, except that colour pictures are bytes with their channels side by side.
+Storage port_storage(const graph::Graph& graph, const graph::Port& port);
+
 /// The nodes that one step of the plan is built around. It also computes the values that they read
 /// and that are not stored.
 struct Group {
@@ -45,7 +48,6 @@ struct Group {
 };
 
 /// Decides which values of a graph reach memory, in what layout, and which kernel makes each.
-/// Ports are dense, except that colour pictures are bytes with their channels side by side.
 class Fusion {
  public:
   Fusion(graph::Graph graph, const Target& target, Precision precision);
@@ -61,7 +63,6 @@ class Fusion {
   bool multiplies_halves(const Node& node) const;
 
  private:
-  void isolate_ports();
   void link();
   void find_attention(const Target& target);
   void store_shared_work();

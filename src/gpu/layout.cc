@@ -1,19 +1,13 @@
 // The half of `Fusion` that decides how values lie in memory.
 
-#include <set>
-#include <utility>
-
 #include "custom/op.h"
 #include "gpu/fusion.h"
-#include "ops/concat.h"
 #include "ops/conv.h"
-#include "ops/reshape.h"
+#include "ops/matmul.h"
 
 namespace pippin::gpu {
 namespace {
 
-// Each element of a concatenation reads all of its parts, and keeps one.
-constexpr size_t kMaxParts = 6;
 // Smaller constants stay in float32: folding may have given them more digits than float16 has.
 constexpr int64_t kLargeConstant = 65536;
 
@@ -25,71 +19,12 @@ Shape channels_last(const Shape& shape) {
   return {shape[1] * shape[2] * shape[3], 1, shape[3] * shape[1], shape[1]};
 }
 
-ValueId append(graph::Graph& graph, std::shared_ptr<const graph::Op> op,
-               std::vector<ValueId> inputs, const std::vector<std::string>& layers) {
-  const ValueId result = graph.add({op->infer(graph.types(inputs))[0]});
-  graph.nodes.push_back({std::move(op), std::move(inputs), {result}, layers});
-  return result;
-}
-
-ValueId append_copy(graph::Graph& graph, ValueId value) {
-  const auto copy = std::make_shared<ops::Reshape>();
-  copy->shape = graph.shape(value);
-  return append(graph, copy, {value}, {});
-}
-
-// Makes a tree of a concatenation with many parts.
-void narrow_concat(graph::Graph& graph, Node& node) {
-  while (node.inputs.size() > kMaxParts) {
-    std::vector<ValueId> joined;
-    for (auto part = node.inputs.begin(); part != node.inputs.end();) {
-      const auto end = part + std::min<ptrdiff_t>(kMaxParts, node.inputs.end() - part);
-      joined.push_back(end - part == 1 ? *part : append(graph, node.op, {part, end}, node.layers));
-      part = end;
-    }
-    node.inputs = joined;
-  }
-}
+}  // namespace
 
 Storage port_storage(const graph::Graph& graph, const graph::Port& port) {
   const graph::Type& type = graph.type(port.value);
   if (port.picture && type.shape[1] > 1) return {true, DType::uint8, channels_last(type.shape)};
   return {true, declared_element(type.dtype), dense_strides(type.shape)};
-}
-
-}  // namespace
-
-// Ports and custom layers fix the layout of their values, so no value may serve two of them.
-void Fusion::isolate_ports() {
-  std::set<ValueId> taken;
-  std::set<ValueId> unlike_custom;
-  const auto suits_custom = [&](const graph::Port& port) {
-    return port_storage(graph_, port).element == graph::held_as(graph_.type(port.value).dtype);
-  };
-  for (const graph::Port& port : graph_.inputs) {
-    taken.insert(port.value);
-    if (!suits_custom(port)) unlike_custom.insert(port.value);
-  }
-  std::set<ValueId> customs;
-  std::set<ValueId> read;
-  for (Node& node : std::exchange(graph_.nodes, {})) {
-    if (node.as<ops::Concat>() != nullptr) narrow_concat(graph_, node);
-    if (node.as<custom::Custom>() != nullptr) {
-      for (ValueId& input : node.inputs) {
-        if (unlike_custom.contains(input)) input = append_copy(graph_, input);
-      }
-      customs.insert(node.outputs.begin(), node.outputs.end());
-    }
-    read.insert(node.inputs.begin(), node.inputs.end());
-    graph_.nodes.push_back(std::move(node));
-  }
-  for (graph::Port& port : graph_.outputs) {
-    if (graph_.shape(port.value).elements() == 0) continue;
-    if (!taken.insert(port.value).second || graph_.values[port.value].constant ||
-        read.contains(port.value) || (customs.contains(port.value) && !suits_custom(port))) {
-      port.value = append_copy(graph_, port.value);
-    }
-  }
 }
 
 // The values that windows slide over, and all of four axes that are tied to them axis for axis.
@@ -140,7 +75,18 @@ void Fusion::lay_out() {
     }
   }
   for (const Node& node : graph_.nodes) {
-    if (node.as<ops::Conv>() == nullptr || !graph_.values[node.inputs[1]].constant) continue;
+    if (!is_one_of(node, {"conv", "matmul"}) || !graph_.values[node.inputs[1]].constant) continue;
+    if (const auto* product = node.as<ops::MatMul>()) {
+      // Read as they are only by dot products, whose teams each take a column.
+      const Shape& shape = graph_.shape(node.inputs[1]);
+      Shape& strides = storage_[node.inputs[1]].strides = dense_strides(shape);
+      const int last = shape.rank() - 1;
+      if (!product->transpose_b) {
+        strides[last - 1] = 1;
+        strides[last] = shape[last - 1];
+      }
+      continue;
+    }
     // Read as they are only by convolutions whose threads each take neighbouring channels.
     const Shape& shape = graph_.shape(node.inputs[1]);
     storage_[node.inputs[1]] = {true,

@@ -84,59 +84,163 @@ Kernel conversion_kernel(const Target& target, const ArrayView& from, const Arra
   return code.finish("convert");
 }
 
+class DeviceState final : public plan::StateTensor::Remote {
+ public:
+  DeviceState(Context& device, const Binding& binding, const ArrayView& host, Queue& queue,
+              int threads)
+      : context(device),
+        element(binding.array.element),
+        memory(device.allocate(binding.array.bytes())) {
+    const auto staged = pippin::Array::empty(element, host.shape);
+    copy_on_host(host, staged, staged.strides, threads);
+    queue.begin(nullptr);
+    queue.upload({memory.get()}, staged.data, binding.array.bytes());
+    queue.finish();
+  }
+
+  void read(const ArrayView& target) const override {
+    const auto staged = pippin::Array::empty(element, target.shape);
+    const auto queue = context.make_queue();
+    queue->download(staged.data, {memory.get()},
+                    target.shape.elements() * static_cast<int64_t>(size_of(element)));
+    queue->finish();
+    copy_array(staged, target);
+  }
+
+  Context& context;
+  DType element;
+  Handle memory;
+};
+
 }  // namespace
 
-Address PortMover::place(const ArrayView& view) {
-  direct_ = false;
-  if (view.device == Device::cpu || binding_.array.size == 0) return home_;
-  if (view.data != resident_.memory || view.data == nullptr) {
+Ports::Ports(Context& context, const Schedule& schedule, bool outputs, void* arena, int threads)
+    : context_(context),
+      outputs_(outputs),
+      threads_(threads),
+      bundle_{arena, schedule.bundles[outputs ? 1 : 0].offset},
+      bundle_bytes_(schedule.bundles[outputs ? 1 : 0].bytes) {
+  for (const Binding& binding : outputs ? schedule.outputs : schedule.inputs) {
+    const auto found = schedule.offsets.find(binding.array.id);
+    ports_.push_back(
+        {binding, found != schedule.offsets.end() ? Address{arena, found->second} : Address{}});
+  }
+}
+
+void Ports::take_state(size_t index, plan::StateTensor& state, Queue& queue) {
+  Port& port = ports_[index];
+  const auto* held = dynamic_cast<const DeviceState*>(state.remote());
+  if (held == nullptr || &held->context != &context_ ||
+      held->element != port.binding.array.element) {
+    auto moved =
+        std::make_unique<DeviceState>(context_, port.binding, state.host(), queue, threads_);
+    held = moved.get();
+    state.move_to(std::move(moved));
+  }
+  port.home = {held->memory.get()};
+  port.kept = true;
+}
+
+bool Ports::place(std::span<const ArrayView> views, std::vector<Address>& addresses) {
+  bool moved = false;
+  for (size_t i = 0; i < views.size(); ++i) {
+    const Address address = place(ports_[i], views[i]);
+    moved = std::exchange(addresses[ports_[i].binding.array.id], address) != address || moved;
+  }
+  return moved;
+}
+
+Address Ports::place(Port& port, const ArrayView& view) {
+  const Binding& binding = port.binding;
+  port.route = Route::none;
+  if (port.kept || binding.array.size == 0) return port.home;
+  if (port.home.memory == nullptr) {
+    port.own = context_.allocate(binding.array.bytes());
+    port.home = {port.own.get()};
+  }
+  if (view.device == Device::cpu) {
+    port.route = Route::copied;
+    return port.home;
+  }
+  if (view.data != port.resident.memory || view.data == nullptr) {
     try {
-      resident_ = context_.adopt(view.data);
+      port.resident = context_.adopt(view.data);
     } catch (const InputError& error) {
-      fail<InputError>("'{}' can't be used: {}", binding_.name, error.what());
+      fail<InputError>("'{}' can't be used: {}", binding.name, error.what());
     }
   }
-  direct_ = view.dtype == binding_.array.element && has_strides(view, binding_.strides) &&
-            reinterpret_cast<uintptr_t>(view.data) % kVectorBytes == 0;
-  return direct_ ? resident_ : home_;
-}
-
-ArrayView PortMover::staged() {
-  if (!pinned_) pinned_ = context_.allocate_pinned(binding_.array.bytes());
-  return {pinned_.get(), binding_.array.element, binding_.shape, binding_.strides};
-}
-
-void PortMover::send(Queue& queue, const ArrayView& view) {
-  if (direct_ || binding_.array.size == 0) return;
-  if (view.device == Device::gpu) return convert(queue, view, true);
-  copy_on_host(view, staged(), binding_.strides, threads_);
-  queue.upload(home_, pinned_.get(), binding_.array.bytes());
-}
-
-void PortMover::fetch(Queue& queue, const ArrayView& view) {
-  if (direct_ || binding_.array.size == 0) return;
-  if (view.device == Device::gpu) return convert(queue, view, false);
-  queue.download(staged().data, home_, binding_.array.bytes());
-}
-
-void PortMover::deliver(const ArrayView& view) {
-  if (view.device == Device::gpu || binding_.array.size == 0) return;
-  copy_on_host(staged(), view, binding_.strides, threads_);
-}
-
-void PortMover::convert(Queue& queue, const ArrayView& view, bool inward) {
-  if (!converter_ || view.dtype != converted_.dtype || view.strides != converted_.strides) {
-    const ArrayView own{nullptr, binding_.array.element, binding_.shape, binding_.strides};
-    const Kernel kernel =
-        conversion_kernel(context_.target(), inward ? view : own, inward ? own : view);
-    queue.finish();  // The kernel that this one replaces may still be running.
-    converter_ = context_.compile(kernel.source, kernel.name, 0);
-    conversion_ = {converter_.get(), kernel.groups, kernel.threads, 0, {{}, {}}};
-    converted_ = view;
+  if (view.dtype == binding.array.element && has_strides(view, binding.strides) &&
+      reinterpret_cast<uintptr_t>(view.data) % kVectorBytes == 0) {
+    return port.resident;
   }
-  conversion_.buffers[inward ? 0 : 1] = resident_;
-  conversion_.buffers[inward ? 1 : 0] = home_;
-  queue.launch(conversion_);
+  port.route = Route::converted;
+  return port.home;
+}
+
+ArrayView Ports::staged(Port& port) {
+  const Binding& binding = port.binding;
+  const bool bundled = is_bundled(binding);
+  Handle& pinned = bundled ? pinned_bundle_ : port.pinned;
+  if (!pinned) pinned = context_.allocate_pinned(bundled ? bundle_bytes_ : binding.array.bytes());
+  return {static_cast<std::byte*>(pinned.get()) + (bundled ? port.home.offset - bundle_.offset : 0),
+          binding.array.element, binding.shape, binding.strides};
+}
+
+bool Ports::copies_bundle() const {
+  return std::ranges::any_of(ports_, [](const Port& port) {
+    return port.route == Route::copied && is_bundled(port.binding);
+  });
+}
+
+void Ports::send(Queue& queue, std::span<const ArrayView> views) {
+  for (size_t i = 0; i < views.size(); ++i) {
+    Port& port = ports_[i];
+    if (port.route != Route::copied) continue;
+    copy_on_host(views[i], staged(port), port.binding.strides, threads_);
+    if (!is_bundled(port.binding))
+      queue.upload(port.home, port.pinned.get(), port.binding.array.bytes());
+  }
+  // The bundle covers the homes of converted ports too, so it goes first.
+  if (copies_bundle()) queue.upload(bundle_, pinned_bundle_.get(), bundle_bytes_);
+  for (size_t i = 0; i < views.size(); ++i) {
+    if (ports_[i].route == Route::converted) convert(queue, ports_[i], views[i]);
+  }
+}
+
+void Ports::fetch(Queue& queue, std::span<const ArrayView> views) {
+  for (size_t i = 0; i < views.size(); ++i) {
+    Port& port = ports_[i];
+    if (port.route == Route::converted) convert(queue, port, views[i]);
+    if (port.route != Route::copied) continue;
+    void* const target = staged(port).data;
+    if (!is_bundled(port.binding)) queue.download(target, port.home, port.binding.array.bytes());
+  }
+  if (copies_bundle()) queue.download(pinned_bundle_.get(), bundle_, bundle_bytes_);
+}
+
+void Ports::deliver(std::span<const ArrayView> views) {
+  for (size_t i = 0; i < views.size(); ++i) {
+    Port& port = ports_[i];
+    if (port.route == Route::copied)
+      copy_on_host(staged(port), views[i], port.binding.strides, threads_);
+  }
+}
+
+void Ports::convert(Queue& queue, Port& port, const ArrayView& view) {
+  if (!port.converter || view.dtype != port.converted.dtype ||
+      view.strides != port.converted.strides) {
+    const ArrayView own{nullptr, port.binding.array.element, port.binding.shape,
+                        port.binding.strides};
+    const Kernel kernel =
+        conversion_kernel(context_.target(), outputs_ ? own : view, outputs_ ? view : own);
+    queue.finish();  // The kernel that this one replaces may still be running.
+    port.converter = context_.compile(kernel.source, kernel.name, 0);
+    port.conversion = {port.converter.get(), kernel.groups, kernel.threads, 0, {{}, {}}};
+    port.converted = view;
+  }
+  port.conversion.buffers[outputs_ ? 1 : 0] = port.resident;
+  port.conversion.buffers[outputs_ ? 0 : 1] = port.home;
+  queue.launch(port.conversion);
 }
 
 }  // namespace pippin::gpu

@@ -2,42 +2,60 @@
 
 #include "gpu/driver/context.h"
 #include "gpu/schedule.h"
+#include "plan/state_tensor.h"
 
 namespace pippin::gpu {
 
-/// Takes one port's elements between the caller's memory and where the kernels have them.
-class PortMover {
+/// Takes the inputs, or the outputs, between the caller's memory and where the kernels have them.
+class Ports {
  public:
-  /// `home` is the port's place in the arena.
-  PortMover(Context& context, const Binding& binding, Address home, int threads)
-      : context_(context), binding_(binding), home_(home), threads_(threads) {}
+  Ports(Context& context, const Schedule& schedule, bool outputs, void* arena, int threads);
 
-  /// Where the kernels find the port in a run with this view: in the caller's own GPU memory if
-  /// that is laid out as they expect, else at home.
-  Address place(const ArrayView& view);
+  /// Moves a state to the device if it isn't there, and has the next run use it in place.
+  void take_state(size_t index, plan::StateTensor& state, Queue& queue);
+  /// From now on the port is left where the kernels have it.
+  void leave_alone(size_t index) { ports_[index].kept = true; }
 
-  // For the view last placed.
-  void send(Queue& queue, const ArrayView& view);
-  void fetch(Queue& queue, const ArrayView& view);
+  /// Sets where the kernels find each port in a run with these views: in the caller's own GPU
+  /// memory if that is laid out as they expect, else at home. Returns whether any has moved.
+  bool place(std::span<const ArrayView> views, std::vector<Address>& addresses);
+
+  // For the views last placed.
+  void send(Queue& queue, std::span<const ArrayView> views);
+  void fetch(Queue& queue, std::span<const ArrayView> views);
   /// Once the queue has finished what `fetch` began.
-  void deliver(const ArrayView& view);
+  void deliver(std::span<const ArrayView> views);
 
  private:
-  ArrayView staged();
-  void convert(Queue& queue, const ArrayView& view, bool inward);
+  enum class Route : uint8_t { none, converted, copied };
+
+  struct Port {
+    const Binding& binding;
+    Address home;
+    bool kept = false;
+    Route route = Route::none;
+    Address resident;  // The caller's GPU memory.
+    Handle pinned;
+    Handle own;  // The home of a state that wasn't offered.
+
+    // The kernel that converts views like the last one that needed it.
+    Handle converter;
+    Launch conversion;
+    ArrayView converted;
+  };
+
+  Address place(Port& port, const ArrayView& view);
+  ArrayView staged(Port& port);
+  bool copies_bundle() const;
+  void convert(Queue& queue, Port& port, const ArrayView& view);
 
   Context& context_;
-  const Binding& binding_;
-  Address home_;
+  bool outputs_;
   int threads_;
-  Address resident_;  // The caller's GPU memory.
-  bool direct_ = false;
-  Handle pinned_;
-
-  // The kernel that converts views like the last one that needed it.
-  Handle converter_;
-  Launch conversion_;
-  ArrayView converted_;
+  std::vector<Port> ports_;
+  Address bundle_;
+  int64_t bundle_bytes_;
+  Handle pinned_bundle_;
 };
 
 }  // namespace pippin::gpu

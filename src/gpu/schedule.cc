@@ -41,8 +41,11 @@ Task make_task(Generator& generator, const Group& group, const std::map<ValueId,
     for (const std::string& layer : node->layers) {
       if (std::ranges::count(task.layers, layer) == 0) task.layers.push_back(layer);
     }
-    if (const auto found = makers.find(node->outputs[0]); found != makers.end()) {
-      task.nodes.push_back(found->second);
+    // A node that the GPU has added works for those that read it.
+    const ValueId output = node->outputs[0];
+    for (const Node* served :
+         makers.contains(output) ? std::vector{node} : generator.fusion().readers(output)) {
+      if (makers.contains(served->outputs[0])) task.nodes.push_back(makers.at(served->outputs[0]));
     }
     if (std::ranges::count(names, node->op->name()) == 0) names.push_back(node->op->name());
   }
@@ -71,6 +74,50 @@ Task make_task(Generator& generator, const Group& group, const std::map<ValueId,
   return task;
 }
 
+// Marks the states among the ports, and makes the kernels that write their blocks.
+void keep_states(Schedule& schedule, Generator& generator) {
+  using Role = graph::Port::Role;
+  const graph::Graph& graph = generator.graph();
+  const std::vector<graph::Port>& outputs = graph.outputs;
+  for (size_t input = 0; input < graph.inputs.size(); ++input) {
+    const graph::Port& state = graph.inputs[input];
+    const auto has = [&](const graph::Port& port, Role role) {
+      return port.role == role && port.name == state.name;
+    };
+    if (state.role != Role::state || schedule.inputs[input].array.size == 0 ||
+        std::ranges::any_of(outputs,
+                            [&](const graph::Port& port) { return has(port, Role::extent); })) {
+      continue;
+    }
+    schedule.inputs[input].is_state = true;
+    schedule.state_bytes += round_up(schedule.inputs[input].array.bytes(), kDeviceAlignment);
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      if (!has(outputs[i], Role::state)) continue;
+      schedule.outputs[i].is_state = true;
+      if (schedule.outputs[i].array.size == 0) continue;
+      const bool is_placed = i + 1 < outputs.size() && has(outputs[i + 1], Role::offset);
+      schedule.state_writes.kernels.push_back(
+          generate_state_write(generator, state.value, outputs[i].value,
+                               is_placed ? std::optional(outputs[i + 1].value) : std::nullopt));
+    }
+  }
+}
+
+// Gives the small ports their places at the arena's start, and returns where those end.
+int64_t bundle_ports(Schedule& schedule) {
+  int64_t end = 0;
+  for (const bool output : {false, true}) {
+    Schedule::Bundle& bundle = schedule.bundles[output ? 1 : 0] = {end};
+    for (const Binding& port : output ? schedule.outputs : schedule.inputs) {
+      if (!is_bundled(port)) continue;
+      schedule.offsets[port.array.id] = end;
+      end += round_up(port.array.bytes(), kDeviceAlignment);
+    }
+    bundle.bytes = end - bundle.offset;
+  }
+  return end;
+}
+
 void plan_memory(Schedule& schedule, const Generator& generator) {
   std::map<int, Lifetime> lifetimes;
   const auto steps = std::ssize(schedule.tasks);
@@ -93,14 +140,19 @@ void plan_memory(Schedule& schedule, const Generator& generator) {
     schedule.weight_bytes += task.weight_bytes;
   }
   for (const Binding& port : schedule.outputs) use(port.array.id, steps);
+  const int64_t start = bundle_ports(schedule);
+  for (const auto& [id, offset] : schedule.offsets) lifetimes.erase(id);
+  for (const Binding& port : schedule.inputs) {
+    if (port.is_state) lifetimes.erase(port.array.id);
+  }
 
   std::vector<Lifetime> blocks;
   blocks.reserve(lifetimes.size());
   for (const auto& [id, lifetime] : lifetimes) blocks.push_back(lifetime);
-  schedule.arena_bytes = pack_arena(blocks, kDeviceAlignment);
+  schedule.arena_bytes = start + pack_arena(blocks, kDeviceAlignment);
   auto block = blocks.begin();
   for (const auto& [id, lifetime] : lifetimes) {
-    schedule.offsets[id] = (block++)->offset;
+    schedule.offsets[id] = start + (block++)->offset;
     for (int64_t step = lifetime.first; step <= std::min(lifetime.last, steps - 1); ++step) {
       schedule.tasks[step].live_bytes += lifetime.bytes;
     }
@@ -112,7 +164,9 @@ void plan_memory(Schedule& schedule, const Generator& generator) {
 int64_t Schedule::pinned_bytes() const {
   int64_t bytes = 0;
   for (const auto* ports : {&inputs, &outputs}) {
-    for (const Binding& port : *ports) bytes += round_up(port.array.bytes(), kDeviceAlignment);
+    for (const Binding& port : *ports) {
+      if (!port.is_state) bytes += round_up(port.array.bytes(), kDeviceAlignment);
+    }
   }
   return bytes;
 }
@@ -135,7 +189,9 @@ Schedule make_schedule(const graph::Graph& graph, const Target& target, Precisio
   for (const graph::Port& port : fusion.graph().outputs) {
     schedule.outputs.push_back(binding_of(generator, port.value, port.name));
   }
+  keep_states(schedule, generator);
   plan_memory(schedule, generator);
+  schedule.array_count = static_cast<int>(generator.arrays().size());
   return schedule;
 }
 

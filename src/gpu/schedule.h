@@ -11,7 +11,13 @@ struct Binding {
   Array array;
   Shape shape;
   Shape strides;
+  bool is_state =
+      false;  ///< An input that stays on the device, or a block that is written into it.
 };
+
+inline bool is_bundled(const Binding& port) {
+  return !port.is_state && port.array.bytes() <= 16384;
+}
 
 /// One step of the plan.
 struct Task {
@@ -35,14 +41,24 @@ struct Schedule {
   std::vector<Task> tasks;
   std::vector<Binding> inputs;
   std::vector<Binding> outputs;
+  Task state_writes;  ///< It puts the blocks into the states, once a run has succeeded.
   std::map<int, graph::Packing> weights;  ///< By array.
-  std::map<int, int64_t> offsets;         ///< By array, in the arena.
+  int array_count = 0;
+  std::map<int, int64_t> offsets;  ///< By array, in the arena.
   int64_t weight_bytes = 0;
   int64_t arena_bytes = 0;
+  int64_t state_bytes = 0;
+  /// The small inputs, and the small outputs, lie together in the arena and move in one copy.
+  struct Bundle {
+    int64_t offset = 0;
+    int64_t bytes = 0;
+  };
+  std::array<Bundle, 2> bundles;
 
   /// The host memory through which ports go.
   int64_t pinned_bytes() const;
-  int64_t peak_bytes() const { return weight_bytes + arena_bytes + pinned_bytes(); }
+  int64_t device_bytes() const { return weight_bytes + arena_bytes + state_bytes; }
+  int64_t peak_bytes() const { return device_bytes() + pinned_bytes(); }
 };
 
 inline constexpr int64_t kDeviceAlignment = 512;  // What OpenCL devices ask of a part of a buffer.

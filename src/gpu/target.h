@@ -23,6 +23,11 @@ struct Target {
   double launch_seconds = 1e-5;  ///< What each kernel adds, however little it does.
   double wait_seconds = 1e-4;    ///< To start a prediction and learn of its end.
 
+  /// The time of a thread that takes this many dependent trips to memory.
+  double serial_seconds(int64_t trips) const { return static_cast<double>(trips) * 100 / clock; }
+  /// Units come in sets that large clusters don't fill: they get 120 of an H100's 132.
+  int units_for(int64_t cluster) const { return cluster > 2 ? units * 10 / 11 : units; }
+
   bool has_tensor_cores() const { return architecture >= 80; }
   bool has_warpgroups() const { return architecture == 90; }
   /// Groups that run together and write to each other's shared memory; and bulk copies.

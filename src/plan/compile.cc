@@ -137,7 +137,7 @@ class Compiler {
     int64_t on_device = 0;
     const gpu::Task* largest = nullptr;
     for (const auto& [segment, schedule] : schedules) {
-      on_device += schedule.arena_bytes + schedule.weight_bytes;
+      on_device += schedule.device_bytes();
       for (const gpu::Task& task : schedule.tasks) {
         if (largest == nullptr || task.live_bytes > largest->live_bytes) largest = &task;
       }

@@ -90,8 +90,10 @@ Estimates estimate(const graph::Graph& graph, const gpu::Target& target, const O
     for (size_t i = 0; i < ports.size(); ++i) {
       const auto found = uses.find(ports[i].value);
       if (found == uses.end()) continue;
-      const int64_t bytes = (output ? schedule.outputs : schedule.inputs)[i].array.bytes();
-      result.ports[found->second.first] += gpu::transfer_seconds(target, bytes, threads);
+      const gpu::Binding& port = (output ? schedule.outputs : schedule.inputs)[i];
+      const double seconds = gpu::transfer_seconds(target, port.array.bytes(), threads);
+      result.ports[found->second.first] += seconds;
+      if (port.is_state) result.states += seconds;
     }
   }
   for (const graph::Port& port : graph.inputs) uses.erase(port.value);
@@ -124,7 +126,14 @@ std::vector<Device> place(std::span<const Constraint> constraints, const Estimat
       if (constraints[i].device.value_or(device) != device) best[side] = HUGE_VAL;
     }
   }
-  std::vector<Device> devices(constraints.size());
+  std::vector<Device> devices(constraints.size(), Device::gpu);
+  const double whole = sum_of(estimates.gpu, 0, devices.size()) +
+                       sum_of(estimates.ports, 0, devices.size()) - estimates.states +
+                       estimates.crossings.front() + estimates.crossings.back();
+  if (estimates.states > 0 && whole < std::min(best[0], best[1] + estimates.crossings.back()) &&
+      std::ranges::count(constraints, Device::cpu, &Constraint::device) == 0) {
+    return devices;
+  }
   size_t side = best[1] + estimates.crossings.back() < best[0] ? 1 : 0;
   for (size_t i = devices.size(); i-- > 0;) {
     devices[i] = static_cast<Device>(side);
@@ -138,8 +147,9 @@ std::string compare(const Estimates& estimates, std::span<const size_t> nodes, s
   const auto both = [](double cpu, double gpu) {
     return fmt::format("CPU {}; GPU {}", format_seconds(cpu), format_seconds(gpu));
   };
-  const double copies =
-      sum_of(estimates.ports, begin, end) + estimates.crossings[begin] + estimates.crossings[end];
+  const double copies = sum_of(estimates.ports, begin, end) + estimates.crossings[begin] +
+                        estimates.crossings[end] -
+                        (end - begin == estimates.ports.size() ? estimates.states : 0);
   std::string run =
       fmt::format("{} plus {} of copies",
                   both(sum_of(estimates.cpu, begin, end), sum_of(estimates.gpu, begin, end)),

@@ -22,6 +22,7 @@ struct Estimates {
   std::vector<double> gpu;
   std::vector<double> ports;      ///< On the GPU, to copy the inputs and outputs that it touches.
   std::vector<double> crossings;  ///< To change the device just before it; one more for the end.
+  double states = 0;  ///< The part of `ports` that falls away if the whole graph is on the GPU.
 };
 
 Estimates estimate(const graph::Graph& graph, const gpu::Target& target, const Options& options);

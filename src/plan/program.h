@@ -11,6 +11,8 @@
 
 namespace pippin::plan {
 
+class StateTensor;
+
 /// The optional extras of one run.
 struct RunControl {
   /// Called now and then on the calling thread, with the share done so far. What it throws ends the
@@ -33,6 +35,13 @@ class Executor {
   /// output overlaps an input or another output. Allocates nothing.
   virtual void run(std::span<const ArrayView> inputs, std::span<const ArrayView> outputs,
                    const RunControl& control) = 0;
+
+  /// Offers the state behind an input port for the next run. An executor that takes it ignores the
+  /// views of that port and of the state's blocks, and writes those blocks when it is told to.
+  virtual bool take_state(size_t /*input*/, StateTensor& /*state*/) { return false; }
+  virtual bool writes_block(size_t /*output*/) const { return false; }
+  /// After a run whose blocks all lie inside their states.
+  virtual void write_blocks() {}
 };
 
 /// A graph made ready to run. It is immutable, shared between threads, and outlives its executors.

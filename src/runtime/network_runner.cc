@@ -213,7 +213,8 @@ void NetworkRunner::bind_inputs(const CompiledNetwork& network, Workspace& works
     const PortBinding& port = network.inputs[i];
     ArrayView& view = workspace.inputs[i];
     if (port.role == Role::state) {
-      view = state_array(port, call);
+      plan::StateTensor& state = state_of(port, call);
+      if (!workspace.executor->take_state(i, state)) view = state.host();
     } else if (port.role == Role::seed) {
       *static_cast<uint32_t*>(view.data) = next_seed();
     } else if (port.role == Role::feature && port.extent < 0) {
@@ -245,14 +246,16 @@ void NetworkRunner::deliver_staged(const CompiledNetwork& network, const Workspa
         copy_array(block, model_.output_pool().prepare(call.targets[port.index], sizes));
         continue;
       }
-      const Array& state = state_array(port, call);
+      plan::StateTensor& state = state_of(port, call);
       const Shape begin = port.offset < 0 ? zeros : read_sizes(workspace.outputs[port.offset]);
-      require<InputError>(lies_within(sizes, begin, state.shape),
+      require<InputError>(lies_within(sizes, begin, state.shape()),
                           "state '{}' has the shape {}, which can't take {} at {}",
-                          wired_.stage->states[port.index].name, state.shape, sizes, begin);
-      copy_array(block, block_of(state, sizes, begin));
+                          wired_.stage->states[port.index].name, state.shape(), sizes, begin);
+      if (!workspace.executor->writes_block(i))
+        copy_array(block, block_of(state.host(), sizes, begin));
     }
   }
+  workspace.executor->write_blocks();
 }
 
 void NetworkRunner::classify(const ArrayView& scores, const Call& call) const {
@@ -283,7 +286,7 @@ void NetworkRunner::classify(const ArrayView& scores, const Call& call) const {
   }
 }
 
-const Array& NetworkRunner::state_array(const PortBinding& port, const Call& call) const {
+plan::StateTensor& NetworkRunner::state_of(const PortBinding& port, const Call& call) const {
   const FeatureDescription& state = wired_.stage->states[port.index];
   require<InputError>(call.state != nullptr,
                       "the model has the state '{}': make one with make_state, and pass it",
@@ -293,7 +296,7 @@ const Array& NetworkRunner::state_array(const PortBinding& port, const Call& cal
   require<InputError>(found != held.end() && found->shape == state.shape,
                       "the given state is another model's: it doesn't hold this one's '{}'",
                       state.name);
-  return call.state->arrays[found - held.begin()];
+  return call.state->tensors[found - held.begin()];
 }
 
 }  // namespace pippin::runtime

@@ -35,7 +35,7 @@ class NetworkRunner {
   void deliver_staged(const CompiledNetwork& network, const Workspace& workspace,
                       const Call& call) const;
   void classify(const ArrayView& scores, const Call& call) const;
-  const Array& state_array(const PortBinding& port, const Call& call) const;
+  plan::StateTensor& state_of(const PortBinding& port, const Call& call) const;
 
   LoadedModel& model_;
   const WiredStage& wired_;

@@ -12,8 +12,8 @@ StateBuffers::StateBuffers(std::vector<FeatureDescription> states)
     : descriptions(std::move(states)) {
   for (const FeatureDescription& state : descriptions) {
     if (!state.shape) fail("state '{}' has no shape", state.name);
-    arrays.push_back(Array::empty(graph::held_as(state.dtype), *state.shape));
-    fill_array(arrays.back(), 0);
+    tensors.emplace_back(Array::empty(graph::held_as(state.dtype), *state.shape));
+    fill_array(tensors.back().host(), 0);
   }
 }
 
@@ -28,19 +28,19 @@ State::State(std::shared_ptr<runtime::StateBuffers> buffers) : buffers_(std::mov
 
 Array State::read(std::string_view name) const {
   const std::lock_guard lock(*buffers_);
-  const Array& held = buffers_->arrays[runtime::index_of(buffers_->descriptions, name, "state")];
-  Array copy = Array::empty(DType::float32, held.shape);
-  copy_array(held, copy);
+  const auto& held = buffers_->tensors[runtime::index_of(buffers_->descriptions, name, "state")];
+  Array copy = Array::empty(DType::float32, held.shape());
+  held.read(copy);
   return copy;
 }
 
 void State::write(std::string_view name, const ArrayView& values) {
   const std::lock_guard lock(*buffers_);
-  const Array& held = buffers_->arrays[runtime::index_of(buffers_->descriptions, name, "state")];
+  auto& held = buffers_->tensors[runtime::index_of(buffers_->descriptions, name, "state")];
   runtime::check_memory(name, Array{values, nullptr});
-  require<InputError>(values.shape == held.shape, "state '{}': expected the shape {}, got {}", name,
-                      held.shape, values.shape);
-  copy_array(values, held);
+  require<InputError>(values.shape == held.shape(), "state '{}': expected the shape {}, got {}",
+                      name, held.shape(), values.shape);
+  held.write(values);
 }
 
 }  // namespace pippin

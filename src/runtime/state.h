@@ -5,6 +5,7 @@
 
 #include "pippin/description.h"
 #include "pippin/state.h"
+#include "plan/state_tensor.h"
 
 namespace pippin::runtime {
 
@@ -17,7 +18,7 @@ struct StateBuffers {
   void unlock() { busy.store(false, std::memory_order_release); }
 
   std::vector<FeatureDescription> descriptions;
-  std::vector<Array> arrays;  ///< Held as the CPU kernels read them, so that they need no copy.
+  std::vector<plan::StateTensor> tensors;  ///< On the host, held as the CPU kernels read them.
   std::atomic<bool> busy{false};
 };
 

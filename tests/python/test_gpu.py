@@ -9,8 +9,11 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pippin
 import pytest
+from coremltools.converters.mil import Builder as mb
+from coremltools.converters.mil.mil import types
 from PIL import Image
 from plain_networks import around_custom, picture_identity
+from programs import convert, only
 
 from examples.swish.swish import GPU_BODY, LEVELS, swish
 
@@ -148,3 +151,30 @@ def test_pictures_are_rounded_and_clipped(load_model, color):
 def test_real_image_models_are_sound(shared_models, folder):
     report = pippin.check(min((shared_models / folder).glob("*.mlmodel")), gpu=GPU)
     assert report.ok and GPU in report.devices, report
+
+
+def test_a_state_follows_the_device_that_uses_it(save_model):
+    def write(row, at, rows):
+        begin = mb.concat(values=[at, np.int32([0])], axis=0)
+        end = mb.add(x=begin, y=np.int32([1, 2]))
+        updated = mb.slice_update(x=mb.read_state(input=rows), update=row, begin=begin, end=end)
+        return mb.reduce_sum(x=mb.coreml_update_state(state=rows, value=updated), axes=[1])
+
+    row, rows = np.float16([[1, 2]]), mb.StateTensorSpec((4, 2), types.fp16)
+    path = save_model(convert(write, row=row, at=np.int32([0]), rows=rows))
+    gpu, cpu = pippin.load(path, **ON_GPU), pippin.load(path, compute_units="cpu")
+    state, other = gpu.make_state(), gpu.make_state()
+
+    def sums(model, scale, at, state=state):
+        return only(model.predict({"row": scale * row, "at": np.int32([at])}, state=state)).tolist()
+
+    assert sums(gpu, 1, 3) == [0, 0, 0, 3]
+    assert sums(gpu, 5, 0, other) == [15, 0, 0, 0]
+    assert sums(gpu, 2, 1) == [0, 6, 0, 3]
+    with pytest.raises(pippin.InputError, match="rows"):
+        sums(gpu, 9, 4)
+    assert state.read("rows").tolist() == [[0, 0], [2, 4], [0, 0], [1, 2]]
+    assert sums(cpu, 3, 0) == [9, 6, 0, 3]
+    assert sums(gpu, 4, 2) == [9, 6, 12, 3]
+    state.write("rows", np.ones((4, 2)))
+    assert sums(gpu, 1, 0) == [3, 2, 2, 2]

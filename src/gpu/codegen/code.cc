@@ -137,7 +137,9 @@ void Code::repeat(int64_t count, int64_t unrolled, FunctionRef<void(const Index&
   const std::string name = fmt::format("i{}", names_++);
   line("#pragma unroll {}", target_.api == Api::cuda ? overlap : 1);
   open(fmt::format("for (idx {0} = 0; {0} < {1}; ++{0})", name, count));
+  trips_ *= static_cast<double>(count);
   body(Index(name, 0, count - 1));
+  trips_ /= static_cast<double>(count);
   close();
 }
 
@@ -188,6 +190,8 @@ Lanes Code::load(const Array& array, const std::vector<Index>& offsets) {
   }
   if (values.size() == offsets.size()) return values;
   values.clear();
+  loaded_[array.id] +=
+      trips_ * static_cast<double>(kernel_.groups * kernel_.threads * std::ssize(offsets));
   for (const Run& run : runs_of(array, offsets, std::vector<std::string>(offsets.size()))) {
     const int64_t bytes = std::ssize(run.lanes) * static_cast<int64_t>(size_of(array.element));
     const std::string place = address(array, run.offset);
@@ -283,8 +287,11 @@ Kernel Code::finish(const std::string& name, double seconds) {
     }
     kernel_.arrays.push_back(array.id);
     wide = wide || array.size > kNarrowLimit;
-    const int64_t moved = touched_.contains(array.id) ? touched_[array.id] : array.size;
-    bytes += static_cast<double>(std::min(moved, array.size) * size_of(array.element));
+    auto moved = static_cast<double>(
+        touched_.contains(array.id) ? std::min(touched_[array.id], array.size) : array.size);
+    // A lookup may reach all of a table, but takes little of it.
+    if (loaded_.contains(array.id)) moved = std::min(moved, loaded_[array.id]);
+    bytes += moved * static_cast<double>(size_of(array.element));
   }
   if (kernel_.shared_bytes > 0) {
     opening += cuda

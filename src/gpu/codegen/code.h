@@ -119,7 +119,10 @@ class Code {
   int names_ = 0;
 
   std::vector<Array> arrays_;
-  std::map<int, int64_t> touched_;  // By array: the most elements that its offsets can span.
+  // By array: the most elements that its offsets can span, and about how many loads take.
+  std::map<int, int64_t> touched_;
+  std::map<int, double> loaded_;
+  double trips_ = 1;  // Of the open loops.
   std::vector<std::string> definitions_;
   std::vector<std::map<std::string, std::string>> scopes_{1};
   std::string body_;

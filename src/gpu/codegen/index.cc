@@ -192,6 +192,13 @@ Index offset_of(const Point& point, const Shape& strides) {
   return sum.recombined();
 }
 
+std::vector<Index> offsets_of(const Points& points, const Shape& strides) {
+  std::vector<Index> offsets;
+  offsets.reserve(points.size());
+  for (const Point& point : points) offsets.push_back(offset_of(point, strides));
+  return offsets;
+}
+
 Point unflatten(Index position, const Shape& shape) {
   Point point(shape.rank());
   int outermost = 0;

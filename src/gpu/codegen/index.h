@@ -85,6 +85,7 @@ using Point = std::vector<Index>;
 using Points = std::vector<Point>;
 
 Index offset_of(const Point& point, const Shape& strides);
+std::vector<Index> offsets_of(const Points& points, const Shape& strides);
 /// The point at a row-major position.
 Point unflatten(Index position, const Shape& shape);
 

@@ -5,7 +5,6 @@
 #include <bit>
 #include <cmath>
 
-#include "base/arithmetic.h"
 #include "gpu/kernels/rules.h"
 #include "gpu/kernels/tile.h"
 
@@ -71,7 +70,8 @@ bool attention_fits(const Target& target, int64_t depth, int64_t columns, bool h
 
 Kernel generate_attention(Generator& generator, const Group& group) {
   const Target& target = generator.target();
-  const Product first = matrix_product(generator, *group.scores[0], false);
+  Product first = matrix_product(generator, *group.scores[0], false);
+  first.right_across = false;  // A thread's scores must come in whole granules.
   const Product second = matrix_product(generator, *group.head, false);
   const Blocks blocks = largest_blocks(target, first, second);
   const int64_t keys = blocks.scores.choice.columns;
@@ -81,15 +81,16 @@ Kernel generate_attention(Generator& generator, const Group& group) {
   Access access(generator, code);
   define_copies(code);
   code.use_shared(blocks.bytes());
+  // Groups that start early crowd onto the first idle units. Taking more memory spreads them out.
+  if (target.overlaps_launches() && blocks.sums.stages > 3) {
+    code.use_shared(target.shared_bytes / (ceil_div(groups, target.units) + 1) + 1024);
+  }
   Tile scores(access, *group.scores[0], first, blocks.scores, "scores");
   Tile sums(access, *group.head, second, blocks.sums, "sums", blocks.scores.slot_size);
   scores.batch = sums.batch = code.let(code.group() / blocks.sums.tiles_across);
   scores.across = sums.across = code.let(code.group() % blocks.sums.tiles_across);
-  const auto multiply_tile = [&](Tile& tile, const Product& product, const Tiling& tiling) {
-    code.line("COMMIT_COPIES(); AWAIT_COPIES(0); BARRIER();");
-    multiply(code, product, tiling, tile.multiplication(0));
-    await_multiplication(code, product, tile.multiplication(0));
-  };
+  if (first.halves && own_sums <= 32 && 3 * blocks.bytes() <= target.shared_bytes)
+    code.want_resident(3);
   // A thread has two queries; sum i belongs to the first if i / 2 is even.
   const auto sum_of = [](int64_t query, int64_t column) {
     return column / 2 * 4 + query * 2 + column % 2;
@@ -97,28 +98,47 @@ Kernel generate_attention(Generator& generator, const Group& group) {
 
   code.await_inputs();
   scores.load_left(0, 0);
+  scores.load_right(0, 0);
+  code.line("COMMIT_COPIES();");
   sums.start_sums();
   const Lanes largest{code.variable(literal(-HUGE_VAL)), code.variable(literal(-HUGE_VAL))};
   const Lanes totals{code.variable(literal(0)), code.variable(literal(0))};
   code.repeat(blocks.sums.stages, 1, [&](const Index& block) {
+    // The values come while the scores are made, and the next keys while the weights are.
     scores.along = block;
-    code.line("BARRIER();");
-    scores.load_right(0, 0);
-    sums.load_right(block, 0);
     scores.start_sums();
-    multiply_tile(scores, first, blocks.scores);
+    code.line("AWAIT_COPIES(0); BARRIER();");
+    multiply(code, first, blocks.scores, scores.multiplication(0));
+    sums.load_right(block, 0);
+    code.line("COMMIT_COPIES();");
+    await_multiplication(code, first, scores.multiplication(0));
+    const Condition goes_on = less(block + 1, blocks.sums.stages);
+    if (!goes_on.never()) code.line("BARRIER();");
+    code.when(goes_on, [&] {
+      scores.along = Index(code.let(block + 1).text(), 0, blocks.sums.stages - 1);
+      scores.load_right(0, 0);
+      scores.along = block;
+    });
+    code.line("COMMIT_COPIES();");
 
     auto [points, values, conditions] = scores.results(0, 0, keys / 2);
     if (group.scores.size() > 2) {
       values =
           evaluate_pointwise(access, *group.scores[1], points, group.scores[0]->outputs[0], values);
     }
+    for (Scalar& value : values) value = code.variable(value);
+    code.when(within(block - first.columns / keys, 1),
+              [&, &values = values, &conditions = conditions] {
+                for (size_t i = 0; i < values.size(); ++i) {
+                  code.line("if (!({})) {} = {};", conditions[i].text(), values[i].text,
+                            literal(-HUGE_VAL).text);
+                }
+              });
     for (int64_t query = 0; query < 2; ++query) {
       Lanes weights;
       const Scalar top = code.variable(largest[query]);
       for (int64_t column = 0; column < keys / 4; ++column) {
-        const int64_t i = sum_of(query, column);
-        weights.push_back(code.select(conditions[i], values[i], literal(-HUGE_VAL)));
+        weights.push_back(values[sum_of(query, column)]);
         code.line("{0} = fmax({0}, {1});", top.text, weights.back().text);
       }
       merge_quartet(code, blocks, top, "fmax({}, {})");
@@ -145,7 +165,9 @@ Kernel generate_attention(Generator& generator, const Group& group) {
             Code::packed(first.element(), std::span(weights).subspan(column, first.granule())));
       }
     }
-    multiply_tile(sums, second, blocks.sums);
+    code.line("AWAIT_COPIES(1); BARRIER();");
+    multiply(code, second, blocks.sums, sums.multiplication(0));
+    await_multiplication(code, second, sums.multiplication(0));
   });
 
   for (int64_t query = 0; query < 2; ++query) {
@@ -155,10 +177,11 @@ Kernel generate_attention(Generator& generator, const Group& group) {
       code.line("{} *= {};", sums.sum(0, sum_of(query, column)), scale.text);
     }
   }
+  sums.swap_runs();
   const auto [points, values, conditions] = sums.results(0, 0, own_sums);
   access.write(group, points, values, conditions);
 
-  const double clocks_per_block = 2000 + static_cast<double>(keys) * 8 +
+  const double clocks_per_block = 1200 + static_cast<double>(keys) * 6 +
                                   static_cast<double>(blocks.scores.steps / 2) *
                                       multiplication_clocks(target, first, blocks.scores) +
                                   static_cast<double>(blocks.sums.steps / 2) *

@@ -1,5 +1,8 @@
 // The primitives that compute each element from a few others, and the kernel that maps any such.
 
+#include <bit>
+
+#include "base/arithmetic.h"
 #include "base/hash.h"
 #include "gpu/kernels/rules.h"
 #include "ops/conv.h"
@@ -65,6 +68,43 @@ double work_per_element(const graph::Graph& graph, const Node& node) {
   if (node.as<ops::Conv>() == nullptr) return 4;
   return 5.0 * static_cast<double>(graph.shape(node.inputs[1]).elements()) /
          static_cast<double>(graph.shape(node.outputs[0])[1]);
+}
+
+// The axis that is finest in a node's output, if the node reads far apart along it.
+std::optional<int> transposed_axis(const Fusion& fusion, const Group& group, const Shape& read) {
+  const Shape& shape = fusion.graph().shape(group.result());
+  const Shape& written = fusion.storage(group.result()).strides;
+  for (int axis = 0; axis < shape.rank() && group.followers.empty(); ++axis) {
+    if (written[axis] == 1 && shape[axis] >= 64 && read[axis] >= 32 &&
+        std::ranges::count(read, 1) > 0 && read[axis] != INT64_MAX) {
+      return axis;
+    }
+  }
+  return {};
+}
+
+// A few threads write at least 32 bytes along `axis`, and the others follow the order of the input.
+Kernel generate_transposing_map(Generator& generator, const Group& group, const Shape& read,
+                                int axis, double seconds) {
+  const Shape& shape = generator.graph().shape(group.result());
+  const int64_t lanes = lanes_for(shape[axis], generator.vector_of(group.result()));
+  const int64_t few = std::max<int64_t>(4, 16 / lanes);
+  Shape pieces = shape;
+  pieces[axis] = ceil_div(shape[axis], few * lanes);
+  const Walk walk(pieces, read);
+  const auto body = [&](Access& access, const Index& item) {
+    Point piece(shape.rank());
+    walk.place(item / few, piece);
+    Points points(lanes, piece);
+    std::vector<Condition> inside;
+    for (int64_t lane = 0; lane < lanes; ++lane) {
+      const Index position = (piece[axis] * few + item % few) * lanes + lane;
+      points[lane][axis] = confine(position, shape[axis]);
+      inside.push_back(less(position, shape[axis]));
+    }
+    access.write(group, points, compute(access, *group.head, points), inside);
+  };
+  return for_each_item(generator, "transpose", walk.size() * few, seconds, body);
 }
 
 }  // namespace
@@ -150,21 +190,34 @@ Kernels generate_map(Generator& generator, const Group& group) {
                                                        : fusion.storage(node.outputs[0]).strides);
   // Small tensors get more threads instead of wider ones.
   const int64_t widest = generator.vector_of(group.result());
-  const int64_t lanes = lanes_for(
-      walk.size(), std::clamp<int64_t>(walk.size() / (int64_t{256} * target.units), 2, widest));
+  const auto lanes = static_cast<int64_t>(std::bit_floor<uint64_t>(
+      std::clamp<int64_t>(walk.size() / (int64_t{256} * target.units), 2, widest)));
   const double seconds = static_cast<double>(walk.size()) *
                          work_per_element(generator.graph(), node) /
                          (target.units * target.lanes * target.clock);
-  return {for_each_item(generator, std::string(node.op->name()), walk.size() / lanes, seconds,
-                        [&](Access& access, const Index& item) {
-                          Points points(lanes, Point(shape.rank()));
-                          for (int64_t lane = 0; lane < lanes; ++lane) {
-                            walk.place(item * lanes + lane, points[lane]);
-                          }
-                          access.write(group, points, compute(access, node, points),
-                                       std::vector<Condition>(lanes));
-                          access.write_followers(group, points);
-                        })};
+  if (role_of(node) != Role::anchor) {
+    const Shape read = apparent_strides(fusion, node);
+    if (const auto axis = transposed_axis(fusion, group, read)) {
+      return {generate_transposing_map(generator, group, read, *axis, seconds)};
+    }
+  }
+  const auto make = [&](Access& access, const Index& first, int64_t count) {
+    Points points(count, Point(shape.rank()));
+    for (int64_t lane = 0; lane < count; ++lane) walk.place(first + lane, points[lane]);
+    access.write(group, points, compute(access, node, points), std::vector<Condition>(count));
+    access.write_followers(group, points);
+  };
+  // The elements past the last whole vector have a thread each.
+  const int64_t vectors = walk.size() / lanes;
+  const int64_t rest = walk.size() % lanes;
+  const auto body = [&](Access& access, const Index& item) {
+    access.code.when(less(item, vectors),
+                     [&] { make(access, Index(item.text(), 0, vectors - 1) * lanes, lanes); });
+    access.code.when(within(item - vectors, rest), [&] {
+      make(access, Index(item.text(), vectors, vectors + rest - 1) + vectors * (lanes - 1), 1);
+    });
+  };
+  return {for_each_item(generator, std::string(node.op->name()), vectors + rest, seconds, body)};
 }
 
 }  // namespace pippin::gpu

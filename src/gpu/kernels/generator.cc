@@ -1,46 +1,18 @@
 #include "gpu/kernels/generator.h"
 
-#include <cstring>
-
 #include "base/arithmetic.h"
-#include "base/half.h"
+#include "base/arrays.h"
 #include "base/hash.h"
 #include "gpu/kernels/rules.h"
 #include "ops/pointwise.h"
-#include "ops/rules.h"
 
 namespace pippin::gpu {
 namespace {
 
-void store_constant(const graph::Tensor& tensor, const Storage& storage, std::byte* target) {
-  const Shape& shape = tensor.shape();
-  const bool dense = storage.strides == dense_strides(shape);
-  const auto* source = static_cast<const std::byte*>(tensor.view().data);
-  Shape index = Shape::filled(shape.rank(), 0);
-  for (int64_t i = 0, size = tensor.size(); i < size; ++i) {
-    const int64_t offset = dense ? i : ops::offset_of(index, storage.strides);
-    if (storage.element == DType::float16) {
-      reinterpret_cast<uint16_t*>(target)[offset] =
-          float_to_half(reinterpret_cast<const float*>(source)[i]);
-    } else {
-      std::memcpy(target + offset * graph::kHeldBytes, source + i * graph::kHeldBytes,
-                  graph::kHeldBytes);
-    }
-    if (!dense) ops::advance(index, shape);
-  }
-}
-
-std::vector<Index> offsets_of(const Points& points, const Shape& strides) {
-  std::vector<Index> offsets;
-  offsets.reserve(points.size());
-  for (const Point& point : points) offsets.push_back(offset_of(point, strides));
-  return offsets;
-}
-
 // The offset of the stored element that has the most to do with a constant point.
-int64_t probe(const Fusion& fusion, ValueId value, Point point) {
+int64_t probe(const Fusion& fusion, ValueId value, Point point, bool computes) {
   const graph::Graph& graph = fusion.graph();
-  while (!fusion.storage(value).stored) {
+  for (; computes || !fusion.storage(value).stored; computes = false) {
     const Node& node = *fusion.producer(value);
     const auto size = [&](ValueId input) { return graph.shape(input).elements(); };
     if (role_of(node) == Role::view) {
@@ -48,14 +20,27 @@ int64_t probe(const Fusion& fusion, ValueId value, Point point) {
       value = node.inputs[0];
     } else if (role_of(node) == Role::element && node.op->name() != "random" &&
                !node.inputs.empty()) {
-      value =
-          node.op->name() == "gather" ? node.inputs[0] : std::ranges::max(node.inputs, {}, size);
+      value = is_one_of(node, {"gather", "scatter"}) ? node.inputs[0]
+                                                     : std::ranges::max(node.inputs, {}, size);
       point = broadcast_point(point, graph.shape(value));
     } else {
       break;
     }
   }
   return offset_of(point, fusion.storage(value).strides).constant();
+}
+
+Shape probe_strides(const Fusion& fusion, ValueId value, bool computes) {
+  Shape strides = fusion.graph().shape(value);
+  const Point origin(strides.rank());
+  for (int axis = 0; axis < strides.rank(); ++axis) {
+    Point next = origin;
+    next[axis] = strides[axis] > 1 ? 1 : 0;
+    const int64_t step =
+        std::abs(probe(fusion, value, next, computes) - probe(fusion, value, origin, computes));
+    strides[axis] = step > 0 ? step : INT64_MAX;
+  }
+  return strides;
 }
 
 }  // namespace
@@ -87,7 +72,8 @@ graph::Packing Generator::packing(int id) const {
   const Storage& storage = fusion_.storage(id);
   return {hash_of(constant.key(), storage.element, hash_bytes(storage.strides.to_string())),
           arrays_[id].bytes(), [constant, storage](std::byte* target) {
-            store_constant(constant.read(), storage, target);
+            copy_array(constant.read().view(),
+                       {target, storage.element, constant.type().shape, storage.strides});
           }};
 }
 
@@ -140,15 +126,11 @@ void Access::write_followers(const Group& group, const Points& points) {
 }
 
 Shape apparent_strides(const Fusion& fusion, ValueId value) {
-  Shape strides = fusion.graph().shape(value);
-  const Point origin(strides.rank());
-  for (int axis = 0; axis < strides.rank(); ++axis) {
-    Point next = origin;
-    next[axis] = strides[axis] > 1 ? 1 : 0;
-    const int64_t step = std::abs(probe(fusion, value, next) - probe(fusion, value, origin));
-    strides[axis] = step > 0 ? step : INT64_MAX;
-  }
-  return strides;
+  return probe_strides(fusion, value, false);
+}
+
+Shape apparent_strides(const Fusion& fusion, const Node& node) {
+  return probe_strides(fusion, node.outputs[0], true);
 }
 
 Walk::Walk(const Shape& shape, const Shape& strides, unsigned axes) {

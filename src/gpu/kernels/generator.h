@@ -42,9 +42,14 @@ class Generator {
   /// The option that is `tiling_rank` places behind the fastest by estimate. Tests and the fitting
   /// of the estimates try other ranks than 0.
   template <class Option, class Seconds>
-  const Option& choose(std::vector<Option>& options, Seconds seconds) const {
-    std::ranges::stable_sort(options, {}, seconds);
-    return options[tiling_rank % options.size()];
+  const Option& choose(const std::vector<Option>& options, Seconds seconds) const {
+    std::vector<std::pair<double, const Option*>> ranking;
+    ranking.reserve(options.size());
+    for (const Option& option : options)
+      ranking.emplace_back(std::invoke(seconds, option), &option);
+    const auto chosen = ranking.begin() + static_cast<ptrdiff_t>(tiling_rank % ranking.size());
+    std::ranges::nth_element(ranking, chosen);
+    return *chosen->second;
   }
   size_t tiling_rank = 0;
 
@@ -68,6 +73,9 @@ class Access {
   Lanes read(ValueId value, const Points& points);
   /// Of an operand that broadcasts to the points' shape.
   Lanes read_broadcast(ValueId value, Points points);
+  Scalar read_one(ValueId value, const Point& point) {
+    return code.let(read_broadcast(value, {point})[0]);
+  }
   /// Takes the head's results through the group's epilogue, stores those whose condition holds, and
   /// returns them all.
   Lanes write(const Group& group, Points points, Lanes values,
@@ -83,6 +91,8 @@ class Access {
 
 /// About how far apart in memory the elements are that a step along each axis reads.
 Shape apparent_strides(const Fusion& fusion, ValueId value);
+/// Likewise for computing the output of a node, even if that is stored.
+Shape apparent_strides(const Fusion& fusion, const Node& node);
 
 /// A walk over some axes of a shape in the order of memory.
 class Walk {

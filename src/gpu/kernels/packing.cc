@@ -16,7 +16,7 @@ void pack(const Product& product, const Tiling& tiling, const float* source, T* 
   const int64_t columns = tiling.choice.columns;
   constexpr int64_t kGranule = kVectorBytes / sizeof(T);
   const int64_t stage_size = tiling.steps * columns * kGranule;
-  std::fill_n(target, weights.sets * tiling.tiles_columns * tiling.stages * stage_size, T{});
+  std::fill_n(target, weights.sets * tiling.tiles_columns * tiling.all_stages() * stage_size, T{});
   const int64_t depth = product.depth / weights.pixels;
   std::vector<int64_t> depths(depth);
   for (int64_t k = 0; k < depth; ++k) depths[k] = weights.depth_offset(k);
@@ -26,7 +26,7 @@ void pack(const Product& product, const Tiling& tiling, const float* source, T* 
     const int64_t set = line / product.columns;
     const int64_t column = line % product.columns;
     T* first = target +
-               (set * tiling.tiles_columns + column / columns) * tiling.stages * stage_size +
+               (set * tiling.tiles_columns + column / columns) * tiling.all_stages() * stage_size +
                tiling.position_of(column % columns) * kGranule;
     for (const TapStep& step : steps) {
       for (int64_t pixel = 0; pixel < weights.pixels; ++pixel) {
@@ -53,8 +53,8 @@ void pack(const Product& product, const Tiling& tiling, const float* source, T* 
 
 Array packed_weights(Generator& generator, const graph::Constant& constant, const Product& product,
                      const Tiling& tiling) {
-  const int64_t size = product.weights->sets * tiling.tiles_columns * tiling.stages * tiling.steps *
-                       tiling.choice.columns * product.granule();
+  const int64_t size = product.weights->sets * tiling.tiles_columns * tiling.all_stages() *
+                       tiling.steps * tiling.choice.columns * product.granule();
   uint64_t key = hash_of(constant.key(), hash_bytes(product.weights->recipe), product.halves,
                          tiling.choice.columns, size);
   for (const TapStep& step : steps_of(product, tiling)) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/arithmetic.h"
 #include "gpu/codegen/copies.h"
 #include "gpu/kernels/generator.h"
 #include "ops/window.h"
@@ -36,6 +37,8 @@ struct Product {
   /// Whether neighbours in an operand's memory differ in k.
   bool left_along_depth = true;
   bool right_along_depth = true;
+  /// The right operand's granules lie across its columns, and tensor cores transpose them.
+  bool right_across = false;
 
   /// A constant right operand, which is packed when the model loads.
   struct Weights {
@@ -90,6 +93,8 @@ struct Tiling {
     int64_t columns = 8;
     int64_t granules = 2;  ///< Per tap and stage; a power of two.
     int64_t slots = 2;     ///< Stages in shared memory at once.
+    int64_t splits = 1;    ///< The groups of a cluster, which share out the depth of one tile.
+    int64_t lag = 0;       ///< The stages whose multiplication goes on while the next begins.
   };
   Tiling(const Product& product, const Choice& choice);
 
@@ -98,7 +103,7 @@ struct Tiling {
   int64_t block_height, block_width;
   int64_t height, width;                            ///< Of a tile.
   int64_t tiles_down, tiles_across, tiles_columns;  ///< Of a batch.
-  int64_t stages;
+  int64_t stages;                                   ///< Of one group.
   int64_t run;  ///< A thread's columns come in runs of this many neighbours.
 
   // The rows of a stage's left operand are pixels, as (y, phase of the stride, x).
@@ -107,7 +112,7 @@ struct Tiling {
   int64_t octet_pitch;  ///< In granules, between a block's sets of 8 pixels.
   Sheet left;
   // The rows of the right one are column positions, and it has a granule for each step: a granule
-  // of one tap.
+  // of one tap. If it lies across, its rows are its depth instead.
   int64_t steps;  ///< Even: a last, odd one is repeated against zeros.
   Sheet right;
   int64_t left_size, slot_size;
@@ -116,9 +121,18 @@ struct Tiling {
   double seconds = 0;
 
   /// With a slot for each stage, all are loaded at once. Else one slot is always being refilled.
-  int64_t stages_ahead() const { return stages > choice.slots ? choice.slots - 1 : stages; }
+  int64_t stages_ahead() const {
+    return stages > choice.slots ? choice.slots - 1 - choice.lag : stages;
+  }
+  int64_t all_stages() const { return stages * choice.splits; }
   int64_t groups(const Product& product) const {
-    return product.batches * tiles_down * tiles_across * tiles_columns;
+    return product.batches * tiles_down * tiles_across * tiles_columns * choice.splits;
+  }
+  /// A thread's sums go to the groups of its cluster in turn, in parcels of two runs.
+  int64_t parcels() const { return choice.blocks * choice.columns / (4 * run); }
+  /// The granules in which a group gets its parcels from the others.
+  int64_t inbox_size() const {
+    return ceil_div(parcels(), choice.splits) * (choice.splits - 1) * run / 2 * threads;
   }
   /// Which of the tile's columns is a thread's `index`-th; `quarter` is its number modulo 4.
   template <class T>
@@ -161,7 +175,9 @@ struct Multiplication {
 };
 /// Starts adding a stage's products to the sums.
 void multiply(Code& code, const Product& product, const Tiling& tiling, const Multiplication& work);
-void await_multiplication(Code& code, const Product& product, const Multiplication& work);
+/// Waits for all but the last `lag` stages.
+void await_multiplication(Code& code, const Product& product, const Multiplication& work,
+                          int64_t lag = 0);
 /// About how many clocks a multiprocessor takes for two steps of one block.
 double multiplication_clocks(const Target& target, const Product& product, const Tiling& tiling);
 

@@ -1,6 +1,5 @@
 // Convolutions and matrix products, each stated as a `Product` in every way that may be fastest.
 
-#include "base/arithmetic.h"
 #include "gpu/kernels/product.h"
 #include "gpu/kernels/rules.h"
 #include "ops/conv.h"
@@ -284,6 +283,8 @@ Product matrix_product(const Generator& generator, const Node& node, bool joins_
                        .recipe = fmt::format("matrix {} {}", right.to_string(), transposed)};
   } else {
     product.right_along_depth = along_depth(node.inputs[1], transposed);
+    product.right_across =
+        !product.right_along_depth && product.halves && generator.target().has_tensor_cores();
   }
   return product;
 }

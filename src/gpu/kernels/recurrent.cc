@@ -17,6 +17,8 @@ namespace {
 
 using ops::Recurrent;
 
+constexpr int64_t kMostRows = 4;
+
 struct Sizes {
   Sizes(const graph::Graph& graph, const Node& node)
       : op(*node.as<Recurrent>()),
@@ -43,26 +45,33 @@ struct Cut {
 
 double real(int64_t count) { return static_cast<double>(count); }
 
-Cut cut_for_steps(const Target& target, const Sizes& sizes, int64_t widest) {
-  const int64_t rows = std::min<int64_t>(ceil_div(sizes.batch * sizes.units, target.units * 16L),
-                                         std::min<int64_t>(sizes.batch, 8));
+// `widest` weights fill a vector.
+Cut cut_for_steps(const Target& target, const Sizes& sizes, int64_t widest, int64_t rows) {
   const int64_t sets = ceil_div(sizes.batch, rows);
   Teams teams = Teams::of(target, sets * sizes.units, sizes.units, true, widest);
+  // Each member repeats the updates of all its rows.
+  if (rows == kMostRows && teams.members > 8) {
+    teams.teams = teams.threads() / 8;
+    teams.members = 8;
+  }
   const int64_t groups = ceil_div(sizes.units, teams.teams);
   teams.rows = sets * groups * teams.teams;
   const double weights = real(sizes.gates * sizes.units * sizes.units * sets);
-  const double clocks = weights * (real(rows) + 4) / target.lanes / target.units;
+  const double updates = real(teams.rows * teams.members * rows) * 150;
+  const double clocks =
+      ((weights * real(rows + 2) + updates) / target.lanes + weights / real(widest) / 2) / target.units;
   return {false,
           groups,
           rows,
           0,
           teams,
-          (clocks + 1200 * real(sizes.stages)) / target.clock +
+          (clocks + 300 * real(sizes.stages)) / target.clock +
               real(sizes.stages) * target.launch_seconds};
 }
 
 // Each row of the batch has a cluster of `groups` to itself.
-std::optional<Cut> cut_for_sequence(const Target& target, const Sizes& sizes, int64_t groups) {
+std::optional<Cut> cut_for_sequence(const Target& target, const Sizes& sizes, int64_t widest,
+                                    int64_t groups) {
   const int64_t lanes = lanes_for(sizes.units, 4);
   const int64_t units = ceil_div(sizes.units, groups);
   int64_t members = 1;
@@ -79,13 +88,12 @@ std::optional<Cut> cut_for_sequence(const Target& target, const Sizes& sizes, in
                     threads / members};
   const int64_t registers = target.api != Api::cuda ? 0 : threads > 256 ? 48 : 160;
   const int64_t held = std::min(teams.steps(), registers / (sizes.gates * lanes));
-  // What isn't held comes from the nearest cache if that holds it, else from the next.
+  // The rest come from the cache, two vectors a clock.
   const double width = real(sizes.gates * lanes * threads);
-  const double fetched = width * real(teams.steps() - held);
   const double clocks =
-      (width * real(held) * 1.3 + fetched * (fetched > 1e5 ? 8 : 3)) / target.lanes +
+      width * (real(held) * 1.3 / target.lanes + real(teams.steps() - held) / real(widest) / 2) +
       real(sizes.stages) * (groups > 1 ? 700 : 450);
-  const int64_t waves = ceil_div(sizes.batch * groups, target.units);
+  const int64_t waves = ceil_div(sizes.batch * groups, target.units_for(groups));
   return Cut{true, groups, 1, held, teams, real(waves) * clocks / target.clock};
 }
 
@@ -347,10 +355,13 @@ Kernels generate_recurrent(Generator& generator, const Group& group) {
   const Target& target = generator.target();
   const Node& node = *group.head;
   const Sizes sizes(generator.graph(), node);
-  std::vector cuts{
-      cut_for_steps(target, sizes, generator.vector_of(node.inputs[Recurrent::kWeights]))};
+  const int64_t widest = generator.vector_of(node.inputs[Recurrent::kWeights]);
+  std::vector<Cut> cuts;
+  for (int64_t rows = 1; rows <= kMostRows && rows < 2 * sizes.batch; rows *= 2) {
+    cuts.push_back(cut_for_steps(target, sizes, widest, rows));
+  }
   for (int64_t groups = 1; groups <= (target.has_clusters() ? kLargestCluster : 1); groups *= 2) {
-    if (const auto cut = cut_for_sequence(target, sizes, groups)) cuts.push_back(*cut);
+    if (const auto cut = cut_for_sequence(target, sizes, widest, groups)) cuts.push_back(*cut);
   }
   const Cut& cut = generator.choose(cuts, &Cut::seconds);
   RecurrentWriter writer(generator, group, sizes, cut);

@@ -3,7 +3,6 @@
 #include <cmath>
 #include <utility>
 
-#include "base/arithmetic.h"
 #include "gpu/kernels/rows.h"
 #include "gpu/kernels/rules.h"
 #include "ops/matmul.h"
@@ -50,10 +49,13 @@ struct Source {
         folded(shape, strides, axes),
         widest(generator.vector_of(value)) {}
 
-  Teams teams(const Target& target, int64_t parts = 1) const {
-    return Teams::of(target, kept.size() * parts, ceil_div(folded.size(), parts),
-                     folded.finest_stride() < kept.finest_stride(), widest);
+  // With each row cut into parts of `length`, of which the last may be short.
+  Teams teams(const Target& target, int64_t length) const {
+    const bool along = folded.finest_stride() < kept.finest_stride();
+    return Teams::of(target, kept.size() * ceil_div(folded.size(), length), length, along,
+                     lanes_for((along ? folded : kept).size(), widest));
   }
+  Teams teams(const Target& target) const { return teams(target, folded.size()); }
   Point point(const Index& row, const Index& position) const {
     Point result(shape.rank());
     kept.place(row, result);
@@ -97,7 +99,8 @@ void conclude_rows(Rows& rows, const Group& group, const std::vector<State>& sta
   });
 }
 
-// Merges states that lie in `partial` as (rows, parts, fields), all of one type.
+// Merges states that lie in `partial` as (rows, parts, fields), integers as the floats of their
+// bits.
 Kernel merge_parts(Generator& generator, const Group& group, const Fold& fold, const Array& partial,
                    int64_t row_count, FunctionRef<Point(const Index&)> point_of,
                    Conclude conclude) {
@@ -109,7 +112,11 @@ Kernel merge_parts(Generator& generator, const Group& group, const Fold& fold, c
     for (size_t lane = 0; lane < step.rows.size(); ++lane) {
       std::vector<Index> offsets(fields, (step.rows[lane] * parts + step.positions[lane]) * fields);
       for (int64_t i = 0; i < fields; ++i) offsets[i] = offsets[i] + i;
-      found.push_back(rows.access().code.load(partial, offsets));
+      State& state = found.emplace_back(rows.access().code.load(partial, offsets));
+      for (int64_t i = 0; i < fields; ++i) {
+        if (fold.empty[i].integer)
+          state[i] = {fmt::format("(int)as_uint({})", state[i].text), true};
+      }
     }
     return found;
   });
@@ -117,29 +124,28 @@ Kernel merge_parts(Generator& generator, const Group& group, const Fold& fold, c
   return rows.access().code.finish(std::string(group.head->op->name()));
 }
 
-// Into how many equal parts to cut each row, so that a few long rows still fill the device.
-int64_t parts_for(const Source& source, const Target& target) {
+// The parts into which rows are cut, so that a few long ones still fill the device.
+int64_t part_length(const Source& source, const Target& target) {
   const Teams teams = source.teams(target);
-  const int64_t steps = teams.length / teams.members / (teams.along ? teams.lanes : 1);
-  int64_t parts = steps < 64 ? 1 : std::min(steps / 8, int64_t{8} * target.units / teams.groups());
-  while (parts > 1 && teams.length % parts != 0) --parts;
-  return std::max<int64_t>(parts, 1);
+  const int64_t parts = std::min(teams.steps() / 4, int64_t{4} * target.units / teams.groups());
+  if (teams.steps() < 32 || parts < 2) return teams.length;
+  return round_up(ceil_div(teams.length, parts), source.widest);
 }
 
 Kernels fold_axes(Generator& generator, const Group& group, unsigned axes, const Fold& fold,
                   Conclude conclude) {
   const Source source(generator, group, axes);
   const auto point_of = [&](const Index& row) { return source.point(row, 0); };
-  const bool uniform = fold.empty.front().integer == fold.empty.back().integer;
-  const bool positional = fold.single.back().find("{1}") != std::string::npos;
-  const int64_t parts = uniform && !positional ? parts_for(source, generator.target()) : 1;
   const int64_t count = source.kept.size();
-  const Teams teams = source.teams(generator.target(), parts);
+  const Teams teams = source.teams(generator.target(), part_length(source, generator.target()));
+  const int64_t parts = teams.rows / count;
   Rows rows(generator, teams);
   Code& code = rows.access().code;
-  const auto states = rows.fold_values(fold, [&](Rows::Step step) {
+  const auto states = rows.fold_values(fold, [&](Rows::Step& step) {
     for (size_t lane = 0; lane < step.rows.size(); ++lane) {
-      step.positions[lane] = step.rows[lane] / count * teams.length + step.positions[lane];
+      const Index position = step.rows[lane] / count * teams.length + step.positions[lane];
+      if (lane == 0) step.valid = step.valid && less(position, source.folded.size());
+      step.positions[lane] = confine(position, source.folded.size());
       step.rows[lane] = step.rows[lane] % count;
     }
     return rows.access().read(source.value, source.points(step));
@@ -150,13 +156,14 @@ Kernels fold_axes(Generator& generator, const Group& group, unsigned axes, const
     return {code.finish(name)};
   }
   const auto fields = std::ssize(fold.empty);
-  const Array partial = generator.scratch(fold.empty[0].integer ? DType::int32 : DType::float32,
-                                          count * parts * fields);
+  const Array partial = generator.scratch(DType::float32, count * parts * fields);
   for (size_t i = 0; i < states.size(); ++i) {
     const Index& row = rows.rows()[i];
     for (int64_t field = 0; field < fields; ++field) {
-      code.store(partial, {(row % count * parts + row / count) * fields + field},
-                 {states[i][field]}, {rows.leads()});
+      Scalar value = states[i][field];
+      if (value.integer) value = {fmt::format("as_float((uint){})", value.text)};
+      code.store(partial, {(row % count * parts + row / count) * fields + field}, {value},
+                 {rows.leads()});
     }
   }
   return {code.finish(name + "_parts"),
@@ -218,20 +225,28 @@ Kernel generate_dot_products(Generator& generator, const Group& group) {
   const bool along = (strides[right.rank() - 1] <= strides[right.rank() - 2]) == transposed;
   const int64_t widest = generator.vector_of(node.inputs[1]);
   Rows rows(generator,
-            Teams::of(generator.target(), shape.elements(), left[left.rank() - 1], along, widest));
+            Teams::of(generator.target(), shape.elements(), left[left.rank() - 1], along, widest),
+            false);
   Access& access = rows.access();
-  const auto states = rows.fold_values(sum_fold(false), [&](const Rows::Step& step) {
-    std::array<Points, 2> sources;
+  const auto read = [&](const Rows::Step& step, int operand) {
+    Points points;
     for (size_t lane = 0; lane < step.rows.size(); ++lane) {
-      Point point = unflatten(step.rows[lane], shape);
+      Point& point = points.emplace_back(unflatten(step.rows[lane], shape));
       const Index column = std::exchange(point.back(), step.positions[lane]);
-      sources[0].push_back(broadcast_point(point, left));
+      if (operand == 0) continue;
       point[point.size() - 2] = column;
       if (!transposed) std::swap(point.back(), point[point.size() - 2]);
-      sources[1].push_back(broadcast_point(point, right));
     }
-    Lanes values = access.read(node.inputs[0], sources[0]);
-    const Lanes factors = access.read(node.inputs[1], sources[1]);
+    return access.read_broadcast(node.inputs[operand], points);
+  };
+  // Weights can come while the kernel before this one ends.
+  if (graph.values[node.inputs[1]].constant && rows.is_unrolled()) {
+    rows.for_each_step([&](const Rows::Step& step) { read(step, 1); });
+  }
+  access.code.await_inputs();
+  const auto states = rows.fold_values(sum_fold(false), [&](const Rows::Step& step) {
+    Lanes values = read(step, 0);
+    const Lanes factors = read(step, 1);
     for (size_t lane = 0; lane < values.size(); ++lane) {
       values[lane].text += " * " + factors[lane].text;
     }

@@ -21,13 +21,14 @@ Teams Teams::of(const Target& target, int64_t rows, int64_t length, bool along, 
       along ? (steps <= 256 ? 32 : threads) : threads / std::min<int64_t>(power(slots), 8);
   int64_t members = std::min(power(ceil_div(steps, along ? 1 : 2)), most);
   // Once the device is full, more threads only add merges.
-  while (members > 1 && steps <= 4 * members && slots * members > int64_t{1024} * target.units) {
+  while (members > 1 && (!along || steps <= 4 * members) &&
+         slots * members > int64_t{1024} * target.units) {
     members /= 2;
   }
   return {rows, length, along, lanes, members, threads / members};
 }
 
-Rows::Rows(Generator& generator, const Teams& teams)
+Rows::Rows(Generator& generator, const Teams& teams, bool awaits)
     : teams_(teams),
       code_(generator.target(), teams.groups(), static_cast<int>(teams.threads())),
       access_(generator, code_) {
@@ -38,15 +39,13 @@ Rows::Rows(Generator& generator, const Teams& teams)
                                (teams.along ? thread / teams.members : thread % teams.teams));
   exists_ = less(slot * width, teams.rows);
   for (int64_t i = 0; i < width; ++i) rows_.push_back(confine(slot * width + i, teams.rows));
-  code_.await_inputs();
+  if (awaits) code_.await_inputs();
 }
 
-void Rows::for_each_step(FunctionRef<void(const Step&)> body) {
+void Rows::for_each_step(FunctionRef<void(Step&)> body) {
   const int64_t width = teams_.along ? teams_.lanes : 1;
-  // Written out, a short row is loaded once for all passes.
-  const int64_t unrolled = code_.target().api == Api::cuda ? 8 : 1;
   code_.repeat(
-      teams_.steps(), unrolled,
+      teams_.steps(), is_unrolled() ? teams_.steps() : 1,
       [&](const Index& turn) {
         const Index first = (turn * teams_.members + member_) * width;
         Step step{.valid = exists_ && less(first, teams_.length)};
@@ -59,12 +58,12 @@ void Rows::for_each_step(FunctionRef<void(const Step&)> body) {
       4);
 }
 
-std::vector<State> Rows::fold(const Fold& fold, FunctionRef<std::vector<State>(const Step&)> read) {
+std::vector<State> Rows::fold(const Fold& fold, FunctionRef<std::vector<State>(Step&)> read) {
   std::vector<State> states(rows_.size());
   for (State& state : states) {
     for (const Scalar& field : fold.empty) state.push_back(code_.variable(field));
   }
-  for_each_step([&](const Step& step) {
+  for_each_step([&](Step& step) {
     const std::vector<State> found = read(step);
     code_.when(step.valid, [&] {
       for (size_t lane = 0; lane < found.size(); ++lane) {
@@ -76,8 +75,8 @@ std::vector<State> Rows::fold(const Fold& fold, FunctionRef<std::vector<State>(c
   return states;
 }
 
-std::vector<State> Rows::fold_values(const Fold& fold, FunctionRef<Lanes(const Step&)> read) {
-  return this->fold(fold, [&](const Step& step) {
+std::vector<State> Rows::fold_values(const Fold& fold, FunctionRef<Lanes(Step&)> read) {
+  return this->fold(fold, [&](Step& step) {
     const Lanes values = read(step);
     std::vector<State> states(values.size(), fold.empty);
     for (size_t lane = 0; lane < values.size(); ++lane) {

@@ -45,7 +45,8 @@ class Rows {
     Condition valid;
   };
 
-  Rows(Generator& generator, const Teams& teams);
+  /// Unless it `awaits`, the caller must say when the inputs are needed.
+  Rows(Generator& generator, const Teams& teams, bool awaits = true);
 
   Access& access() { return access_; }
   const std::vector<Index>& rows() const { return rows_; }
@@ -53,11 +54,14 @@ class Rows {
   size_t row_of(size_t lane) const { return teams_.along ? 0 : lane; }
   Condition leads() const { return exists_ && less(member_, 1); }
 
-  void for_each_step(FunctionRef<void(const Step&)> body);
-  /// One state per row of this thread, for the whole row. `read` gives one per lane.
-  std::vector<State> fold(const Fold& fold, FunctionRef<std::vector<State>(const Step&)> read);
+  /// Whether all steps are in one scope, which loads an element only once.
+  bool is_unrolled() const { return teams_.steps() <= (code_.target().api == Api::cuda ? 8 : 1); }
+  void for_each_step(FunctionRef<void(Step&)> body);
+  /// One state per row of this thread, for the whole row. `read` gives one per lane, and may narrow
+  /// the step.
+  std::vector<State> fold(const Fold& fold, FunctionRef<std::vector<State>(Step&)> read);
   /// Where `read` gives a value per lane.
-  std::vector<State> fold_values(const Fold& fold, FunctionRef<Lanes(const Step&)> read);
+  std::vector<State> fold_values(const Fold& fold, FunctionRef<Lanes(Step&)> read);
   /// Leaves each member of a team with the team's states. It may take a word of shared memory for
   /// each field and thread, from the start.
   void share(const Fold& fold, const std::vector<State>& states);

@@ -24,6 +24,7 @@ constexpr std::array kRules{
     Rule{"pointwise", Role::element, compute_pointwise},
     Rule{"random", Role::element, compute_random},
     Rule{"resize", Role::element, compute_resize},
+    Rule{"scatter", Role::element, compute_scatter},
     Rule{"conv", Role::anchor, compute_conv, generate_conv},
     Rule{"matmul", Role::anchor, nullptr, generate_matmul},
     Rule{"moments", Role::anchor, nullptr, generate_moments},
@@ -34,7 +35,6 @@ constexpr std::array kRules{
     Rule{"softmax", Role::anchor, nullptr, generate_softmax},
     Rule{"custom", Role::closed, nullptr, generate_custom},
     Rule{"recurrent", Role::closed, nullptr, generate_recurrent},
-    Rule{"scatter", Role::closed, nullptr, generate_scatter},
     Rule{"sort", Role::closed, nullptr, generate_sort},
     Rule{"suppress", Role::closed, nullptr, generate_suppress},
 };

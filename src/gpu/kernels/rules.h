@@ -24,6 +24,9 @@ Point broadcast_point(const Point& point, const Shape& shape);
 Lanes compute_view(Access& access, const Node& node, const Points& points);
 Lanes compute_pad(Access& access, const Node& node, const Points& points);
 Lanes compute_concat(Access& access, const Node& node, const Points& points);
+/// Copies a block into a state, at the int32 `offset` if there is one. The block lies inside.
+Kernel generate_state_write(Generator& generator, ValueId state, ValueId block,
+                            std::optional<ValueId> offset);
 
 // elements.cc
 
@@ -69,19 +72,15 @@ Kernels generate_moments(Generator& generator, const Group& group);
 Kernels generate_normalize(Generator& generator, const Group& group);
 Kernels generate_softmax(Generator& generator, const Group& group);
 
-// ordered.cc
+// Each in the file of its name
 
 Kernels generate_scan(Generator& generator, const Group& group);
 Kernels generate_sort(Generator& generator, const Group& group);
-Kernels generate_scatter(Generator& generator, const Group& group);
+/// A scatter of many updates has two more inputs: their positions from zero, and the order of
+/// those.
+Lanes compute_scatter(Access& access, const Node& node, const Points& points);
 Kernels generate_suppress(Generator& generator, const Group& group);
-
-// recurrent.cc
-
 Kernels generate_recurrent(Generator& generator, const Group& group);
-
-// custom.cc
-
 /// They clear the outputs, and the last runs the layer's body if it has one.
 Kernels generate_custom(Generator& generator, const Group& group);
 

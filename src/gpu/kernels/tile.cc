@@ -137,7 +137,28 @@ void Tile::load_left(const Index& stage, const Index& slot) {
   });
 }
 
+void Tile::load_across(const Index& stage, const Index& slot) {
+  const int64_t size = product_.granule();
+  const int64_t rows = choice_.granules * size;
+  const int64_t granules = choice_.columns / size;
+  for_each_item(rows * granules, [&](const Index& item, const Condition& exists) {
+    const Index row = confine(item / granules, rows);
+    const Index k = stage * rows + row;
+    std::vector<Located> elements;
+    for (int64_t lane = 0; lane < size; ++lane) {
+      const Index column = along * choice_.columns + item % granules * size + lane;
+      elements.push_back({product_.right_at({batch, confine(k, product_.depth),
+                                             confine(column, product_.columns)}),
+                          less(k, product_.depth)});
+    }
+    const Index target =
+        start_of(slot) + tiling_.left_size + tiling_.right.at(row, item % granules);
+    bring(node_.inputs[1], elements, {tiling_.right.permuted(target)}, exists);
+  });
+}
+
 void Tile::load_right(const Index& stage, const Index& slot) {
+  if (product_.right_across) return load_across(stage, slot);
   const Index base = start_of(slot) + tiling_.left_size;
   // Across the depth, a thread takes several columns so that it can load vectors, and transposes.
   const int64_t run = product_.right_along_depth ? 1 : lanes_for(product_.columns, 4);
@@ -180,13 +201,31 @@ Located Tile::result_of(int64_t block, int64_t sum) {
   return result;
 }
 
-void Tile::start_sums() {
+void Tile::start_sums(const Condition& biased) {
   Points points;
   for (int64_t sum = 0; sum < choice_.columns / 2; ++sum) points.push_back(result_of(0, sum).point);
   std::vector<std::string> biases;
-  for (const Scalar& bias : read_biases(access_, node_, points)) biases.push_back(bias.text);
+  for (const Scalar& bias : read_biases(access_, node_, points)) {
+    biases.push_back(code_.select(biased, bias, literal(0)).text);
+  }
   for (int64_t block = 0; block < choice_.blocks; ++block) {
     code_.line("float {}[] = {{{}}};", sums_of(block), fmt::join(biases, ", "));
+  }
+  if (node_.inputs.size() > 2) swap_runs();
+}
+
+// Four threads transpose four pairs each, in two rounds.
+void Tile::swap_runs() {
+  if (!product_.right_across || tiling_.run == 2) return;
+  const int64_t count = choice_.columns / 2;
+  for (const int64_t bit : {1, 2}) {
+    for (int64_t i = 0; i < choice_.blocks * count; ++i) {
+      if ((i / 4 & bit) != 0) continue;
+      code_.line(
+          "{{ const float got = __shfl_xor_sync(~0u, thread & {0} ? {1} : {2}, {0}); "
+          "if (thread & {0}) {1} = got; else {2} = got; }}",
+          bit, sum(i / count, i % count), sum(i / count, i % count + 4 * bit));
+    }
   }
 }
 

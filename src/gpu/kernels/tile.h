@@ -19,11 +19,14 @@ class Tile {
   /// For a right operand that is not constant.
   void load_right(const Index& stage, const Index& slot);
 
-  /// Declares the sums, which start from the biases.
-  void start_sums();
+  /// Declares the sums, which start from the biases if `biased`, else from zero.
+  void start_sums(const Condition& biased = true);
   std::string sum(int64_t block, int64_t index) const {
     return fmt::format("{}[{}]", sums_of(block), index);
   }
+  /// Against an operand that lies across, tensor cores give a thread its columns in pairs. This
+  /// trades sums among threads so that each has whole runs, or back again.
+  void swap_runs();
   Multiplication multiplication(const Index& slot) const;
 
   struct Results {
@@ -44,6 +47,7 @@ class Tile {
   std::pair<Index, Index> split_item(const Index& item, int64_t rows, bool along_depth) const;
   std::vector<Located> granule_at(const Index& stage, const Index& granule,
                                   FunctionRef<Located(const Index&)> at) const;
+  void load_across(const Index& stage, const Index& slot);
   void bring(ValueId value, const std::vector<Located>& elements,
              const std::vector<std::string>& targets, const Condition& wanted);
 

@@ -40,15 +40,25 @@ int64_t descriptor_high(const Sheet& sheet, int64_t octet_pitch) {
 void multiply_by_warpgroups(Code& code, const Product& product, const Tiling& tiling,
                             const Multiplication& work) {
   const int64_t count = tiling.choice.columns / 2;
+  const std::string name = product.right_across ? "multiply_across" : "multiply";
+  const std::string constraints = listed("\"+f\"(sums[{}])", count);
   code.define(fmt::format(
-      R"(INLINE void multiply(float (&sums)[{0}], uint left, uint left_high, uint right, uint right_high) {{
+      R"(INLINE void {7}(float (&sums)[{0}], uint left, uint left_high, uint right, uint right_high) {{
   asm volatile("{{.reg .b64 a, b; mov.b64 a, {{%{0}, %{2}}}; mov.b64 b, {{%{1}, %{6}}};"
-               "wgmma.mma_async.sync.aligned.m64n{3}k16.f32.f16.f16 {{{4}}}, a, b, 1, 1, 1, 0, 0;}}"
+               "wgmma.mma_async.sync.aligned.m64n{3}k16.f32.f16.f16 {{{4}}}, a, b, 1, 1, 1, 0, {8:d};}}"
                : {5} : "r"(left), "r"(right), "r"(left_high), "r"(right_high));
-}}
-INLINE void settle(float (&sums)[{0}]) {{ asm volatile("" : {5} :: "memory"); }})",
-      count, count + 1, count + 2, tiling.choice.columns, listed("%{}", count),
-      listed("\"+f\"(sums[{}])", count), count + 3));
+}})",
+      count, count + 1, count + 2, tiling.choice.columns, listed("%{}", count), constraints,
+      count + 3, name, product.right_across));
+  code.define(fmt::format(
+      R"(INLINE void settle(float (&sums)[{}]) {{ asm volatile("" : {} :: "memory"); }})", count,
+      constraints));
+  // Lying across, the first distance is between planes and the second between sets of 8 rows;
+  // without a permutation, the other way round.
+  const Sheet& right = tiling.right;
+  int64_t leading = product.right_across ? right.plane_pitch : right.at<int64_t>(0, 1);
+  int64_t striding = 8 * right.width;
+  if (product.right_across && right.width == 1) std::swap(leading, striding);
   const auto address = [&](const Index& granule) {
     return code.let("uint", fmt::format("SHARED_ADDRESS(0) / 16 % 16384 + {}", granule.text()));
   };
@@ -57,12 +67,13 @@ INLINE void settle(float (&sums)[{0}]) {{ asm volatile("" : {5} :: "memory"); }}
   code.line(R"(asm volatile("wgmma.fence.sync.aligned;" ::: "memory");)");
   for (int64_t step = 0; step < tiling.steps; step += 2) {
     for (size_t block = 0; block < work.blocks.size(); ++block) {
-      code.line("multiply({}, {} + {}u, {}u, {} + {}u, {}u);", work.sums[block],
+      const int64_t start =
+          product.right_across ? right.at<int64_t>(8 * step, 0) : right.at<int64_t>(0, step);
+      code.line("{}({}, {} + {}u, {}u, {} + {}u, {}u);", name, work.sums[block],
                 address(work.blocks[block]),
                 offsets[step] + ((offsets[step + 1] - offsets[step]) << 16),
                 descriptor_high(tiling.left, tiling.octet_pitch), address(work.right),
-                tiling.right.at<int64_t>(0, step) + (tiling.right.at<int64_t>(0, 1) << 16),
-                descriptor_high(tiling.right, 8 * tiling.right.width));
+                start + (leading << 16), descriptor_high(right, striding));
     }
   }
   code.line(R"(asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");)");
@@ -82,6 +93,12 @@ INLINE uint2 load_right(uint address) {
                : "=r"(b.x), "=r"(b.y) : "r"(address));
   return b;
 }
+INLINE uint2 load_across(uint address) {
+  uint2 b;
+  asm volatile("ldmatrix.sync.aligned.m8n8.x2.trans.shared.b16 {%0, %1}, [%2];"
+               : "=r"(b.x), "=r"(b.y) : "r"(address));
+  return b;
+}
 INLINE void multiply(float* sums, uint4 a, uint2 b) {
   asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 "
       "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
@@ -95,13 +112,17 @@ INLINE void multiply(float* sums, uint4 a, uint2 b) {
   for (int64_t step = 0; step < tiling.steps; step += 2) {
     const Index offset = thread / 16 % 2 * (offsets[step + 1] - offsets[step]) + offsets[step];
     for (int64_t j = 0; j < tiling.choice.columns / 8; ++j) {
-      const Index right = work.right + tiling.right.at(thread % 8 + 8 * j, thread / 8 % 2 + step);
+      const Index right =
+          work.right + (product.right_across
+                            ? tiling.right.at(thread % 16 + 8 * step, Index(j))
+                            : tiling.right.at(thread % 8 + 8 * j, thread / 8 % 2 + step));
       for (size_t block = 0; block < work.blocks.size(); ++block) {
         const Index left = work.blocks[block] + pixel + offset;
         code.line("multiply({} + {}, {}, {});", work.sums[block], 4 * j,
                   code.let("uint4", fmt::format("load_left(SHARED_ADDRESS({}))",
                                                 tiling.left.permuted(left))),
-                  code.let("uint2", fmt::format("load_right(SHARED_ADDRESS({}))",
+                  code.let("uint2", fmt::format("load_{}(SHARED_ADDRESS({}))",
+                                                product.right_across ? "across" : "right",
                                                 tiling.right.permuted(right))));
       }
     }
@@ -161,9 +182,10 @@ void multiply(Code& code, const Product& product, const Tiling& tiling,
   if (unit == Unit::scalar) multiply_by_scalars(code, product, tiling, work);
 }
 
-void await_multiplication(Code& code, const Product& product, const Multiplication& work) {
+void await_multiplication(Code& code, const Product& product, const Multiplication& work,
+                          int64_t lag) {
   if (unit_for(code.target(), product) != Unit::warpgroup) return;
-  code.line(R"(asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");)");
+  code.line(R"(asm volatile("wgmma.wait_group.sync.aligned {};" ::: "memory");)", lag);
   for (const std::string& sums : work.sums) code.line("settle({});", sums);
 }
 

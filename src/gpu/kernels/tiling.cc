@@ -2,7 +2,6 @@
 
 #include <cmath>
 
-#include "base/arithmetic.h"
 #include "gpu/kernels/product.h"
 #include "ops/moments.h"
 
@@ -13,7 +12,7 @@ namespace {
 constexpr int64_t kSheetAlignment = 64;
 
 Sheet sheet_of(int64_t rows, int64_t granules) {
-  const int64_t width = std::min<int64_t>(granules, 8);
+  const int64_t width = lanes_for(granules, 8);
   return {width, round_up(rows, 8) * width};
 }
 
@@ -22,14 +21,17 @@ bool copies_plainly(const Generator& generator, const Group& group, const Produc
                     int operand) {
   const auto any = [](const char* name, int64_t size) { return Index(name, 0, size - 1); };
   const Index batch = any("batch", product.batches);
-  const Index first = any("k", ceil_div(product.depth, product.granule())) * product.granule();
+  const bool across = operand == 1 && product.right_across;
+  const int64_t length = across ? product.columns : product.depth;
+  const Index first = any("first", ceil_div(length, product.granule())) * product.granule();
   std::vector<Located> elements;
   for (int64_t lane = 0; lane < product.granule(); ++lane) {
-    const Index k = confine(first + lane, product.depth);
+    const Index own = confine(first + lane, length);
+    const Index k = across ? any("k", product.depth) : own;
     elements.push_back(
         operand == 0
             ? product.left_at({batch, any("y", product.height), any("x", product.width), k})
-            : Located{product.right_at({batch, k, any("column", product.columns)})});
+            : Located{product.right_at({batch, k, across ? own : any("column", product.columns)})});
   }
   return plain_granule(generator, product, group.head->inputs[operand], elements).has_value();
 }
@@ -40,13 +42,12 @@ struct Traits {
   bool plain_right;
 };
 
-// The constants, in clocks, are fitted to 1,700 timed tilings on an H200. The best by this estimate
-// was on average within 6% of the best timed.
+// The constants, in clocks, are fitted to 2,900 timed tilings on an H200. The best by this estimate
+// was on average within 5% of the best timed.
 double estimate(const Target& target, const Product& product, const Tiling& tiling,
                 const Traits& traits) {
   constexpr double kStart = 2300;
-  constexpr double kStage = 400;  // Its barrier and fences, and the wait for the last sums.
-  constexpr double kTrip = 800;   // To memory and back.
+  constexpr double kTrip = 1280;  // To memory and back.
   const auto real = [](int64_t count) { return static_cast<double>(count); };
   const Tiling::Choice& choice = tiling.choice;
   const int64_t left = tiling.patch_height * tiling.patch_width * choice.granules;
@@ -67,22 +68,26 @@ double estimate(const Target& target, const Product& product, const Tiling& tili
 
   // One group by itself.
   const int64_t ahead = tiling.stages_ahead();
-  const double step = kStage + std::max(multiplying, real(tiling.steps) * 14);
+  // A stage has a barrier and fences, and without a lag it waits for its last sums.
+  const double step = (choice.lag > 0 ? 200 : 500) + std::max(multiplying, real(tiling.steps) * 14);
+  const double merging =
+      choice.splits > 1 ? 420 + 125 * real(choice.splits) + 0.8 * real(tiling.inbox_size()) : 0;
   const double load = issuing + (traits.plain_left && traits.plain_right ? 0 : kTrip);
   const double alone =
       kStart + real(ahead) * (load + step) +
       real(tiling.stages - ahead) * std::max({step + issuing, load, kTrip / real(ahead)}) +
-      2 * results / tiling.threads;
+      2 * results / tiling.threads + merging;
 
   // All groups, by each thing that may limit them. These overlap in part.
   const double stages = real(tiling.stages);
-  const double groups = real(tiling.groups(product)) / target.units;
+  const double groups = real(tiling.groups(product)) / target.units_for(choice.splits);
+  const double idle = tiling.resident == 1 && choice.lag == 0 ? 240 : 0;
   const double turns = std::ceil(groups);
   const double bytes =
       stages * 16 * real(left * (choice.granules == 1 ? 2 : 1) + right) + results * 2;
-  const double clocks = std::hypot(
-      std::hypot(turns * stages * multiplying * 0.95, turns * (stages * loading + results * 0.26)),
-      groups * bytes / 40, std::ceil(turns / tiling.resident) * alone);
+  const double clocks = std::hypot(std::hypot(turns * stages * (multiplying * 0.95 + idle),
+                                              turns * (stages * loading + results * 0.42)),
+                                   groups * bytes / 51, std::ceil(turns / tiling.resident) * alone);
   return (clocks - kStart) / target.clock;
 }
 
@@ -129,9 +134,10 @@ Tiling::Tiling(const Product& product, const Choice& chosen) : choice(chosen) {
   tiles_down = ceil_div(product.height, height);
   tiles_across = ceil_div(product.width, width);
   tiles_columns = ceil_div(product.columns, choice.columns);
-  stages = ceil_div(product.depth, choice.granules * product.granule());
+  stages = ceil_div(product.depth, choice.granules * product.granule() * choice.splits);
   choice.slots = std::min(choice.slots, stages);
   run = lanes_for(choice.columns / 4, product.granule());
+  if (product.right_across && run < 8) run = 2;  // See `Tile::swap_runs`.
 
   // Pixels past the result's ends are not loaded; what their sums become is never stored.
   patch_height = (std::min(height, product.height) - 1) * rows.stride + rows.span();
@@ -141,7 +147,8 @@ Tiling::Tiling(const Product& product, const Choice& chosen) : choice(chosen) {
   left = sheet_of(((height - 1) * rows.stride + rows.span()) * row_pitch, choice.granules);
   octet_pitch = (block_height == 1 ? 8 : row_pitch * rows.stride) * left.width;
   steps = round_up(rows.size * taps.size * choice.granules, 2);
-  right = sheet_of(choice.columns, product.weights ? 1 : choice.granules);
+  right = product.right_across ? sheet_of(steps * product.granule(), choice.columns / 8)
+                               : sheet_of(choice.columns, product.weights ? 1 : choice.granules);
   left_size = round_up(left.at<int64_t>(0, choice.granules), kSheetAlignment);
   slot_size = left_size + round_up(steps * choice.columns, kSheetAlignment);
 }
@@ -174,9 +181,9 @@ bool gathers_moments(const Generator& generator, const Group& group, const Produ
 
 int64_t shared_bytes_of(const Tiling& tiling, bool with_moments) {
   const int64_t moments = tiling.threads / 4 * (2 * tiling.choice.columns + 1) * 4;
-  // After the slots, each has a granule for the barrier of its bulk copies.
-  return std::max(tiling.choice.slots * (tiling.slot_size + 1) * kVectorBytes,
-                  with_moments ? moments : 0);
+  // After the slots come a barrier for each, and then the inbox with its own.
+  const int64_t granules = tiling.choice.slots * (tiling.slot_size + 1) + 1 + tiling.inbox_size();
+  return std::max(granules * kVectorBytes, with_moments ? moments : 0);
 }
 
 std::vector<Tiling> tilings_of(const Generator& generator, const Group& group,
@@ -188,26 +195,36 @@ std::vector<Tiling> tilings_of(const Generator& generator, const Group& group,
   const int64_t granules = ceil_div(product.depth, product.granule());
   const bool has_taps = product.window[0].size * product.window[1].size > 1;
   std::vector<Tiling> result;
+  const auto add_pipelines = [&](Tiling::Choice choice) {
+    for (const auto& [slots, lag] : {std::pair(2, 0), {3, 0}, {4, 0}, {4, 1}, {6, 0}, {6, 1}}) {
+      if (lag > 0 && !(product.halves && target.has_warpgroups())) continue;
+      choice.slots = slots;
+      choice.lag = lag;
+      Tiling tiling(product, choice);
+      const int64_t bytes = shared_bytes_of(tiling, traits.with_moments);
+      if (bytes > target.shared_bytes) break;
+      const int64_t registers = choice.blocks * choice.columns / 2 + 56;
+      tiling.resident = static_cast<int>(
+          std::clamp<int64_t>(std::min((target.shared_bytes + 1024) / (bytes + 1024),
+                                       65536 / (registers * tiling.threads)),
+                              1, 1024 / tiling.threads));
+      tiling.seconds = estimate(target, product, tiling, traits);
+      result.push_back(tiling);
+      if (slots >= tiling.stages || !target.has_tensor_cores()) break;
+    }
+  };
   for (Tiling::Choice choice : shapes_for(target, product)) {
-    for (const int64_t per_stage : {1, 2, 4, 8, 16, 32}) {
-      if (per_stage == 1 && !has_taps) continue;
-      choice.granules = per_stage;
-      for (const int64_t slots : {2, 3, 4, 6}) {
-        choice.slots = slots;
-        Tiling tiling(product, choice);
-        const int64_t bytes = shared_bytes_of(tiling, traits.with_moments);
-        if (bytes > target.shared_bytes) break;
-        const int64_t registers = choice.blocks * choice.columns / 2 + 56;
-        tiling.resident = static_cast<int>(
-            std::clamp<int64_t>(std::min((target.shared_bytes + 1024) / (bytes + 1024),
-                                         65536 / (registers * tiling.threads)),
-                                1, 1024 / tiling.threads));
-        tiling.seconds = estimate(target, product, tiling, traits);
-        result.push_back(tiling);
-
-        if (slots >= tiling.stages || !target.has_tensor_cores()) break;
+    const int64_t tiles = Tiling(product, choice).groups(product);
+    for (choice.splits = 1; choice.splits <= kLargestCluster; choice.splits *= 2) {
+      for (choice.granules = has_taps ? 1 : 2; choice.granules <= 32; choice.granules *= 2) {
+        add_pipelines(choice);
+        if (choice.granules * choice.splits >= granules) break;
       }
-      if (per_stage >= granules) break;
+      // Splitting the depth serves only to fill the device.
+      if (!target.has_clusters() || traits.with_moments || tiles * choice.splits > target.units ||
+          granules < 8 * choice.splits) {
+        break;
+      }
     }
   }
   return result;

@@ -143,4 +143,22 @@ Lanes compute_concat(Access& access, const Node& node, const Points& points) {
   return values;
 }
 
+Kernel generate_state_write(Generator& generator, ValueId state, ValueId block,
+                            std::optional<ValueId> offset) {
+  const Shape& shape = generator.graph().shape(block);
+  const Shape& bounds = generator.graph().shape(state);
+  const Array array = generator.arrays()[state];
+  const auto body = [&](Access& access, const Index& item) {
+    Point point = unflatten(item, shape);
+    const Scalar value =
+        access.code.convert(access.read(block, {point})[0], array.element == DType::int32);
+    for (int axis = 0; offset && axis < shape.rank(); ++axis) {
+      const std::string begin = "(idx)" + access.read(*offset, {{axis}})[0].text;
+      point[axis] = point[axis] + Index(begin, 0, bounds[axis] - shape[axis]);
+    }
+    access.code.store(array, {offset_of(point, dense_strides(bounds))}, {value}, {true});
+  };
+  return for_each_item(generator, "write_state", shape.elements(), 0, body);
+}
+
 }  // namespace pippin::gpu

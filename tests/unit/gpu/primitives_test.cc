@@ -34,6 +34,12 @@ TEST(Primitives, ViewsFuseIntoTheirReader) {
   EXPECT_TRUE(agrees(b, ops::mul(b, x, seeded(b, kHalf, {8, 1})), {.optimize = false}));
 }
 
+TEST(Primitives, TransposesOfAnySize) {
+  Builder b;
+  b.output("even", ops::transpose(b, b.input("x", {kHalf, {2, 72, 40}}), {0, 2, 1}));
+  EXPECT_TRUE(agrees(b, ops::transpose(b, b.input("y", {kFloat, {67, 3, 35}}), {2, 1, 0})));
+}
+
 TEST(Primitives, AConcatenationMayHaveManyParts) {
   Builder b;
   const ValueId x = b.input("x", {kInt, {3, 70}});
@@ -83,6 +89,13 @@ TEST(Primitives, Reductions) {
   EXPECT_TRUE(agrees(b, ops::reduce(b, Kind::argmax, whole, {1}, false)));
 }
 
+TEST(Primitives, LongRowsOfAnyLengthAreCutIntoParts) {
+  Builder b;
+  b.output("first", ops::reduce(b, Kind::argmax, b.input("x", {kInt, {2, 70001}}), {1}, false));
+  EXPECT_TRUE(
+      agrees(b, ops::reduce(b, Kind::argmin, b.input("y", {kHalf, {9001, 6}}), {0}, false)));
+}
+
 TEST(Primitives, MomentsOfLongRowsSurviveALargeMean) {
   Builder b;
   const ValueId x = ops::add(b, b.input("x", {kFloat, {1, 2, 400, 300}}), 30.0);
@@ -105,6 +118,8 @@ TEST(Primitives, GatherAndScatterTakeAnyIndex) {
   const ValueId gathered = b.add(ops::Gather{}, {x, indices});
   ops::Scatter scatter;
   b.output("updated", b.add(scatter, {x, indices, b.input("updates", b.type(gathered))}));
+  const ValueId few = b.input("few", {kInt, {1, 3, 1}});
+  b.output("rows", b.add(scatter, {x, few, ops::slice(b, gathered, 1, 0, 3)}));
   scatter.mode = ops::Scatter::Mode::add;
   EXPECT_TRUE(agrees(b, b.add(scatter, {x, indices, gathered})));
 }
@@ -115,6 +130,7 @@ TEST(Primitives, SortsAreStable) {
   sort.count = 2500;
   b.output("long", b.add(sort, {b.input("x", {kInt, {1, 2500, 2}})}));
   sort.count = 5;
+  b.output("top", b.add(sort, {b.input("z", {kInt, {2, 4099, 1}})}));
   sort.descending = true;
   const ValueId with_nans = ops::call(b, Function::sqrt, {b.input("y", {kFloat, {6, 9, 1}})});
   EXPECT_TRUE(agrees(b, b.add(sort, {with_nans})));

@@ -2,6 +2,7 @@
 
 #include "gpu/harness.h"
 #include "gpu/schedule.h"
+#include "ops/matmul.h"
 #include "ops/shuffle.h"
 #include "passes/optimize.h"
 
@@ -27,6 +28,11 @@ ValueId convolve(Builder& b, ValueId x, int64_t channels, const Window& window, 
                    transposed);
 }
 
+size_t steps_of(const graph::Graph& graph) {
+  return gpu::make_schedule(passes::optimize(graph), gpu_context().target(), Precision::full)
+      .tasks.size();
+}
+
 struct ConvCase {
   const char* name;
   DType dtype;
@@ -43,7 +49,7 @@ class Convolutions : public testing::TestWithParam<ConvCase> {};
 std::vector<Variant> variants() {
   std::vector<Variant> result{{}};
   if (!on_cuda()) return result;
-  for (const size_t rank : {37, 211, 503, 1009}) result.push_back({.tiling_rank = rank});
+  for (const size_t rank : {1, 5, 37, 211, 503, 1009}) result.push_back({.tiling_rank = rank});
   for (const int architecture : {75, 80}) {
     if (architecture >= gpu_context().target().architecture) break;
     result.push_back({.tiling_rank = 97, .architecture = architecture});
@@ -62,6 +68,7 @@ TEST_P(Convolutions, AgreeWithTheReference) {
 INSTANTIATE_TEST_SUITE_P(
     Gpu, Convolutions,
     testing::Values(ConvCase{"padded", kHalf, {2, 40, 19, 23}, 48, {3, 1, 1, 1, 1}},
+                    ConvCase{"deep", kHalf, {1, 264, 7, 7}, 72, {3, 1, 1, 1, 1}},
                     ConvCase{"odd_channels", kFloat, {1, 7, 11, 9}, 13, {3, 1, 1, 2, 0}},
                     ConvCase{"stem", kHalf, {1, 3, 45, 37}, 16, {7, 2, 1, 3, 3}},
                     ConvCase{"few_out", kHalf, {1, 16, 90, 70}, 3, {5, 1, 1, 2, 2}},
@@ -119,7 +126,7 @@ TEST(Products, AttentionHoldsNoScores) {
     Builder b;
     const ValueId queries = ops::transpose(b, b.input("q", {dtype, {70, 3, 24}}), {1, 0, 2});
     const ValueId keys = b.input("k", {dtype, {3, 301, 24}});
-    const ValueId values = b.input("v", {dtype, {3, 301, 20}});
+    const ValueId values = b.input("v", {dtype, {3, 301, dtype == kHalf ? 64 : 20}});
     // Whole blocks of keys are masked, the first among them.
     std::vector<double> mask(301);
     std::fill_n(mask.begin(), 140, -HUGE_VAL);
@@ -130,11 +137,27 @@ TEST(Products, AttentionHoldsNoScores) {
     if (on_cuda()) {
       EXPECT_TRUE(agrees(b.graph(), {.architecture = 80}));
     }
-    EXPECT_EQ(
-        gpu::make_schedule(passes::optimize(b.graph()), gpu_context().target(), Precision::full)
-            .tasks.size(),
-        1);
+    EXPECT_EQ(steps_of(b.graph()), 1);
   }
+}
+
+TEST(Products, ProjectionsOfOneValueAreOneProduct) {
+  Builder b;
+  const ValueId x = b.input("x", {kHalf, {20, 32}});
+  const ValueId plain = ops::linear(b, x, seeded(b, kHalf, {24, 32}), {});
+  const ValueId biased = ops::linear(b, x, seeded(b, kHalf, {48, 32}), seeded(b, kHalf, {48}));
+  b.output("y",
+           ops::add(b, ops::reshape(b, plain, {20, 1, 24}), ops::reshape(b, biased, {20, 2, 24})));
+  EXPECT_TRUE(agrees(b.graph()));
+  EXPECT_EQ(steps_of(b.graph()), 2);
+}
+
+TEST(Products, ABiasMeetsWeightsThatAreAnInput) {
+  Builder b;
+  const ValueId x = b.input("x", {kHalf, {300, 40}});
+  const ValueId y =
+      b.add(ops::MatMul{}, {x, b.input("w", {kHalf, {40, 256}}), seeded(b, kHalf, {256})});
+  for (const Variant& variant : variants()) EXPECT_TRUE(agrees(b, y, variant));
 }
 
 struct MatrixCase {
@@ -166,6 +189,8 @@ INSTANTIATE_TEST_SUITE_P(
                     MatrixCase{"rows", kHalf, {2, 2, 512}, {2, 40, 512}, false, false, true},
                     MatrixCase{"batched_weights", kFloat, {3, 1, 15, 6}, {2, 6, 7}, true},
                     MatrixCase{"batched", kHalf, {3, 70, 64}, {3, 64, 40}, false},
+                    MatrixCase{"deep_batched", kHalf, {2, 50, 1000}, {2, 1000, 133}, false},
+                    MatrixCase{"wide", kHalf, {20, 130, 48}, {20, 48, 192}, false},
                     MatrixCase{"scores", kHalf, {2, 33, 16}, {2, 33, 16}, false, false, true},
                     MatrixCase{"odd", kFloat, {2, 1, 9, 11}, {3, 9, 5}, false, true}),
     [](const auto& info) { return info.param.name; });

@@ -41,7 +41,7 @@ TEST_P(Recurrences, AgreeWithTheReferenceHoweverTheyAreCut) {
           ? ops::gru(b, layer, true)
           : ops::lstm(b, layer, {.cell = layer.hidden, .output_activation = layer.activation});
   b.output("last", result.cell);
-  for (size_t rank = 0; rank < (on_cuda() ? 5U : 2U); ++rank) {
+  for (size_t rank = 0; rank < (on_cuda() ? 7U : 3U); ++rank) {
     EXPECT_TRUE(agrees(b, result.sequence, {.tiling_rank = rank}));
   }
 }
