@@ -126,13 +126,37 @@ HWY_INLINE To converted(From x) {
   }
 }
 
+// Converts whole vectors where the chip has an instruction for it, and gives how many elements.
+template <class From, class To>
+HWY_INLINE int64_t convert_vectors([[maybe_unused]] const From* from, [[maybe_unused]] To* to,
+                                   [[maybe_unused]] int64_t count) {
+  int64_t done = 0;
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+  [[maybe_unused]] const hn::Rebind<hwy::float16_t, Tag> halves;
+  if constexpr (std::is_same_v<From, Half> && std::is_same_v<To, float>) {
+    for (; done + kLanes <= count; done += kLanes) {
+      const auto* source = reinterpret_cast<const hwy::float16_t*>(from + done);
+      hn::StoreU(hn::PromoteTo(Tag(), hn::LoadU(halves, source)), Tag(), to + done);
+    }
+  } else if constexpr (std::is_same_v<From, float> && std::is_same_v<To, Half>) {
+    for (; done + kLanes <= count; done += kLanes) {
+      auto* target = reinterpret_cast<hwy::float16_t*>(to + done);
+      hn::StoreU(hn::DemoteTo(halves, hn::LoadU(Tag(), from + done)), halves, target);
+    }
+  }
+#endif
+  return done;
+}
+
 template <class From, class To>
 HWY_NOINLINE void convert_elements(const Move m) {
   for (int64_t row = 0; row < m.rows; ++row) {
     const From* HWY_RESTRICT from = static_cast<const From*>(m.from) + row * m.from_row_stride;
     To* HWY_RESTRICT to = static_cast<To*>(m.to) + row * m.to_row_stride;
     if (m.from_column_stride == 1 && m.to_column_stride == 1) {
-      for (int64_t i = 0; i < m.columns; ++i) to[i] = converted<To>(from[i]);
+      for (int64_t i = convert_vectors(from, to, m.columns); i < m.columns; ++i) {
+        to[i] = converted<To>(from[i]);
+      }
       continue;
     }
     for (int64_t i = 0; i < m.columns; ++i) {
