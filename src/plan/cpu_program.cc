@@ -3,6 +3,7 @@
 #include <malloc.h>
 
 #include <cmath>
+#include <set>
 #include <utility>
 
 #include "base/resources.h"
@@ -39,6 +40,22 @@ class CpuProgram final : public Program {
   std::vector<graph::WeightStore::Packed> weights_;
 };
 
+// Into how many pieces a node's output can be cut that each need less than all of its inputs.
+double pieces_of(const graph::Graph& graph, const graph::Node& node) {
+  const std::vector<graph::Type> types = graph.types(node.inputs);
+  const auto whole = graph::Box::whole(graph.shape(node.outputs[0]));
+  double pieces = 1;
+  for (int axis = 0; axis < whole.rank() && !whole.empty(); ++axis) {
+    bool divides = types.empty();
+    for (int i = 0; i < std::ssize(types); ++i) {
+      divides = divides || node.op->region(i, whole.with(axis, 0, 1), types) !=
+                               node.op->region(i, whole, types);
+    }
+    if (divides) pieces *= static_cast<double>(whole.size(axis));
+  }
+  return pieces;
+}
+
 }  // namespace
 
 std::unique_ptr<Program> compile_cpu(const graph::Graph& graph, const Options& options,
@@ -54,8 +71,28 @@ std::vector<double> estimate_cpu(const graph::Graph& graph, const Options& optio
   constexpr double kCyclesPerThread = 20000;
   constexpr double kCallCycles = 200;
   const auto threads = static_cast<double>(options.threads ? *options.threads : usable_cores());
+  // Ports of float16 are copied, to or from the float32 that kernels take.
+  std::set<graph::ValueId> copied;
+  for (const auto* ports : {&graph.inputs, &graph.outputs}) {
+    for (const graph::Port& port : *ports) {
+      if (graph.type(port.value).dtype == DType::float16 && port.role != graph::Port::Role::state)
+        copied.insert(port.value);
+    }
+  }
+  const auto seconds_of = [&](double cycles, double pieces) {
+    return cycles / std::clamp(cycles / kCyclesPerThread, 1.0, std::min(threads, pieces)) /
+           cpu::kCyclesPerSecond;
+  };
   std::vector<double> seconds;
   for (const graph::Node& node : graph.nodes) {
+    double copying = 0;
+    for (const auto* values : {&node.inputs, &node.outputs}) {
+      for (const graph::ValueId value : *values) {
+        if (copied.erase(value) > 0)
+          copying +=
+              2 * static_cast<double>(graph.shape(value).elements()) / cpu::kMemoryBytesPerCycle;
+      }
+    }
     double cycles = 0;
     if (!needs_no_kernel(graph, node)) {
       const cpu::Site site{graph, node, cpu::Economy::none, options.precision};
@@ -67,8 +104,7 @@ std::vector<double> estimate_cpu(const graph::Graph& graph, const Options& optio
         cycles = HUGE_VAL;
       }
     }
-    seconds.push_back(cycles / std::clamp(cycles / kCyclesPerThread, 1.0, threads) /
-                      cpu::kCyclesPerSecond);
+    seconds.push_back(seconds_of(cycles, pieces_of(graph, node)) + seconds_of(copying, threads));
   }
   return seconds;
 }
