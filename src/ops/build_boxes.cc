@@ -106,10 +106,10 @@ Survivors non_maximum_suppression(Builder& b, const Suppression& layer) {
       split(b, cast(b, sorted(layer.boxes), DType::float32), 2, {2, 2});
   const ValueId half = mul(b, call(b, Function::abs, {boxes[1]}), 0.5);
   const ValueId corners = concat(b, {sub(b, boxes[0], half), add(b, boxes[0], half)}, 2);
-  ValueId eligible = call(b, Function::less_equal, {layer.score_threshold, sorted(best)});
-  if (layer.keep_best)
-    eligible = call(b, Function::max,
-                    {eligible, call(b, Function::equal, {iota(b, b.shape(best)[1]), 0.0})});
+  const ValueId eligible =
+      call(b, Function::max,
+           {call(b, Function::less_equal, {layer.score_threshold, sorted(best)}),
+            call(b, Function::equal, {iota(b, b.shape(best)[1]), 0.0})});
   const Operand classes =
       layer.per_class ? Operand(sorted(reduce(b, Reduce::Kind::argmax, layer.scores, {2}, false)))
                       : 0.0;

@@ -11,10 +11,9 @@ struct Suppression {
   ValueId boxes = 0;   ///< (batch, N, 4): the centre's two coordinates, then the two sizes.
   ValueId scores = 0;  ///< (batch, N, classes)
   Operand iou_threshold = 0.0;
-  Operand score_threshold = 0.0;
+  Operand score_threshold = 0.0;  ///< The best box stays even if it is under this.
   int64_t max_boxes = 0;
   bool per_class = false;
-  bool keep_best = false;  ///< The best box stays even if its score is under the threshold.
 };
 
 /// The survivors, best first, then zeros.

@@ -2,11 +2,25 @@
 
 import re
 
-FLOAT16_DATA = (
-    "the case gives float16 data the float32 tolerance of 1e-4, and is off by float16's rounding"
-)
+BEFORE_ROUNDING = "the expected values come from weights or inputs before their rounding to float16"
+NOT_ROUNDED = "the expected values are float32, and no float16 result is that near"
+ROUNDED_SUM = "the expected sum is rounded to float16, but the model adds in float32"
+ROUNDED_STEPS = "the expected values are rounded to float16 at each step of NumPy's formula"
 
-# By patterns for the case's name, and for its error and parameters.
+# By patterns for the test. Each failure is checked: see exact.py.
+EXACT_RESULT_FAILS = {
+    r"iOS1[78]/test_recurrent.py::Test(GRU|LSTM|RNN)::test_builder_to_backend_smoke": (
+        BEFORE_ROUNDING
+    ),
+    r"TestConv(Transpose)?::test_builder_to_backend_stress": BEFORE_ROUNDING,
+    r"TestConstexpr(LutToSparse|SparseToDense)::test_builder_to_backend_stress": ROUNDED_SUM,
+    r"TestJointCompressionOps::test_sparse_lut#": ROUNDED_SUM,
+    r"TestNormalizationL2Norm::test_builder_to_backend_stress": ROUNDED_STEPS,
+    r"TestNormalizationInstanceNorm::test_builder_to_backend_smoke": NOT_ROUNDED,
+    r"TestNormalizationLayerNorm::test_builder_to_backend_stress_keras": NOT_ROUNDED,
+}
+
+# By patterns for the test, and for its error and parameters.
 KNOWN = [
     (
         "ClassifierXGboostTest::test_conversion#",
@@ -24,6 +38,16 @@ KNOWN = [
         "the case expects a NeuralNetwork's channel axis, not the one that the operation documents",
     ),
     (
+        "TestNormalizationBatchNorm::test_builder_to_backend_smoke",
+        r"violations: 0\.00307.*iOS15",
+        "the case expects a float16 tensor inside the model to be rounded; pippin holds it wider",
+    ),
+    (
+        "TestResample::test_builder_to_backend_smoke",
+        r"36\.308594.*36\.3\].*float16",
+        "the expected values come from coordinates before their rounding to float16",
+    ),
+    (
         "TestResample::test_builder_to_backend_smoke",
         r"assert 0 == \d.*precision='fp32'",
         "the case expects the converter's casts to float16 in a float32 model",
@@ -39,34 +63,17 @@ KNOWN = [
         r"13\.5",
         "the case expects samples of the picture from a box that lies outside it",
     ),
-    (
-        "test_ios17_invalid_indices",
-        r"DID NOT RAISE.*\[-1, 0\]-validate_indices=False",
-        "the case expects a negative index, whose result is undefined, not to count from the end",
-    ),
-    (
-        "test_type_inference_dynamic_x_with_groups",
-        "1 channels into 2 groups",
-        "the model's default and smallest shape can't run, so pippin refuses to load it",
-    ),
 ]
 
 
-def is_float16_rounding(cause):
-    """The float32 mode tightens the tolerance, but leaves a case's own float16 tensors alone."""
-    found = re.search(r"absolute difference[^:]*: (\S+) Max relative difference[^:]*: (\S+)", cause)
-    parameters = cause.rpartition(" [test")[2]
-    return bool(
-        found
-        and "precision='fp32'" in parameters
-        and re.search("float16|fp16", parameters)
-        and (float(found[1]) < 4e-3 or float(found[2]) < 4e-3)
-    )
+def rounding_cause(case):
+    """Why a case may fail if it gives float16 data the float32 tolerance of 1e-4."""
+    return next((why for test, why in EXACT_RESULT_FAILS.items() if re.search(test, case)), None)
 
 
 def known_cause(record):
-    if is_float16_rounding(record["cause"]):
-        return FLOAT16_DATA
+    if record["exact_fails"]:
+        return rounding_cause(record["case"])
     for case, error, why in KNOWN:
         if re.search(case, record["case"]) and re.search(error, record["cause"]):
             return why

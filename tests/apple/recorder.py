@@ -11,9 +11,12 @@ import zlib
 from pathlib import Path
 
 import coremltools.test.utils
+import exact
 import housing
 import numpy as np
 import pytest
+from causes import rounding_cause
+from coremltools.converters.mil import Program, testing_utils
 from libsvm import svm, svmutil
 from run import read_results
 
@@ -21,6 +24,7 @@ JOB = json.loads(os.environ["PIPPIN_APPLE_JOB"])
 RESULTS = Path(JOB["results"])
 CASE = pytest.StashKey()
 COMPARED = pytest.StashKey()
+EXACT_FAILS = pytest.StashKey()
 
 
 def record(item, outcome, cause="", predictions=0):
@@ -29,14 +33,13 @@ def record(item, outcome, cause="", predictions=0):
         "outcome": outcome,
         "cause": cause,
         "predictions": predictions,
+        "exact_fails": item.stash.get(EXACT_FAILS, False),
     }
     with RESULTS.open("a") as file:
         file.write(json.dumps(line) + "\n")
 
 
 def pytest_sessionstart():
-    from coremltools.converters.mil import Program
-
     # The converter checks itself after each pass. That changes no model, and takes 40% of the time.
     Program.validate = lambda *_, **__: None
     # Some tests draw their parameters when they are collected.
@@ -66,11 +69,12 @@ def pytest_collection_modifyitems(items):
     done = read_results(RESULTS)
     shard, shards = JOB["shard"]
     items[:] = [item for item in chosen[shard::shards] if item.stash[CASE] not in done]
-    # coremltools collects garbage in each conversion, which would walk all the cases every time.
-    gc.freeze()
 
 
 def pytest_runtest_setup(item):
+    # coremltools collects garbage in each conversion, which would walk all that earlier cases left.
+    gc.collect()
+    gc.freeze()
     seed = zlib.crc32(item.stash[CASE].encode())
     np.random.seed(seed)
     random.seed(seed)
@@ -99,11 +103,23 @@ def note_comparisons(request, monkeypatch):
     helpers = sys.modules.get("coremltools.converters.mil.mil.ops.tests.testing_utils")
     if helpers is None:
         return
-    compare = helpers.compare_backend
+    compare, predict = helpers.compare_backend, testing_utils.run_core_ml_predict
+    predictions = []
 
-    def noted(*arguments, **options):
-        result = compare(*arguments, **options)
+    def kept(*arguments):
+        predictions.append(predict(*arguments))
+        return predictions[-1]
+
+    def noted(**options):
+        try:
+            result = compare(**options)
+        except AssertionError:
+            stash = request.node.stash
+            if rounding_cause(stash[CASE]):
+                stash[EXACT_FAILS] = exact.agrees_and_fails(predictions[-1], **options)
+            raise
         request.node.stash[COMPARED] = True
         return result
 
+    monkeypatch.setattr(testing_utils, "run_core_ml_predict", kept)
     monkeypatch.setattr(helpers, "compare_backend", noted)

@@ -143,6 +143,16 @@ def test_scatter_to_a_negative_index(run, target, last):
     assert_array_equal(run(scatter, target, at=np.int32([0, -1])), [5, 0, last])
 
 
+def test_suppression_keeps_the_best_box_when_none_survives(run):
+    def indices(boxes, scores):
+        return mb.non_maximum_suppression(
+            boxes=boxes, scores=scores, iou_threshold=0.5, score_threshold=0.5, max_boxes=2
+        )[2]
+
+    boxes, scores = np.float32([[[5, 5, 6, 6], [7, 7, 8, 8]]]), np.float32([[[0.1], [0.15]]])
+    assert_array_equal(run(indices, ct.target.iOS16, boxes=boxes, scores=scores), [[1, -1]])
+
+
 @pytest.mark.parametrize("kind", ["linear", "lut"])
 def test_quantized_convolution(run, kind):
     random = np.random.default_rng(0)

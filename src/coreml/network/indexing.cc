@@ -132,8 +132,7 @@ Outputs suppress(const Layer& l) {
                                          .iou_threshold = threshold(2, 1),
                                          .score_threshold = threshold(3, 2),
                                          .max_boxes = checked_size(l.integer_or(4, 3), "maxBoxes"),
-                                         .per_class = l.params.flag(4),
-                                         .keep_best = true});
+                                         .per_class = l.params.flag(4)});
   return std::vector{kept.boxes, kept.scores, kept.indices, kept.count};
 }
 
