@@ -3,72 +3,14 @@
 #include <array>
 #include <cmath>
 #include <cstring>
-#include <limits>
 #include <numeric>
 
+#include "base/elements.h"
 #include "base/fail.h"
 #include "base/function_ref.h"
-#include "base/half.h"
 
 namespace pippin {
 namespace {
-
-struct Half {
-  uint16_t bits;
-};
-struct Boolean {
-  uint8_t byte;
-};
-
-template <class F>
-void with_element_type(DType dtype, const F& call) {
-  switch (dtype) {
-    case DType::float16:
-      return call(Half{});
-    case DType::float32:
-      return call(float{});
-    case DType::float64:
-      return call(double{});
-    case DType::int8:
-      return call(int8_t{});
-    case DType::uint8:
-      return call(uint8_t{});
-    case DType::int16:
-      return call(int16_t{});
-    case DType::uint16:
-      return call(uint16_t{});
-    case DType::int32:
-      return call(int32_t{});
-    case DType::int64:
-      return call(int64_t{});
-    case DType::boolean:
-      return call(Boolean{});
-  }
-}
-
-template <class T>
-double widen(T value) {
-  return static_cast<double>(value);
-}
-double widen(Half value) { return half_to_float(value.bits); }
-double widen(Boolean value) { return value.byte != 0 ? 1 : 0; }
-
-template <class T>
-void narrow(double value, T& to) {
-  if constexpr (std::is_integral_v<T>) {
-    using Limits = std::numeric_limits<T>;
-    if (value >= static_cast<double>(Limits::max())) {
-      to = Limits::max();
-    } else {
-      to =
-          std::isnan(value) ? 0 : static_cast<T>(std::max<double>(std::rint(value), Limits::min()));
-    }
-  } else {
-    to = static_cast<T>(value);
-  }
-}
-void narrow(double value, Half& to) { to.bits = float_to_half(static_cast<float>(value)); }
-void narrow(double value, Boolean& to) { to.byte = value != 0 ? 1 : 0; }
 
 // Elements at even steps.
 struct Run {
@@ -83,14 +25,14 @@ using Widened = std::array<double, kRunLength>;
 void load(const Run& run, int64_t count, Widened& values) {
   with_element_type(run.dtype, [&]<class T>(T) {
     const auto* elements = reinterpret_cast<const T*>(run.data);
-    for (int64_t i = 0; i < count; ++i) values[i] = widen(elements[i * run.stride]);
+    for (int64_t i = 0; i < count; ++i) values[i] = converted<double>(elements[i * run.stride]);
   });
 }
 
 void store(const Widened& values, int64_t count, const Run& run) {
   with_element_type(run.dtype, [&]<class T>(T) {
     auto* elements = reinterpret_cast<T*>(run.data);
-    for (int64_t i = 0; i < count; ++i) narrow(values[i], elements[i * run.stride]);
+    for (int64_t i = 0; i < count; ++i) elements[i * run.stride] = converted<T>(values[i]);
   });
 }
 

@@ -1,8 +1,6 @@
 """Stand-ins for compiled models: folders that hold the source model unchanged."""
 
 import atexit
-import shutil
-import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -15,12 +13,17 @@ _SPEC_FILE = "model.mlmodel"
 
 def _new_folder() -> Path:
     """It lasts until the process ends."""
+    import shutil  # With tempfile, 1.5 MB that most processes never need.
+    import tempfile
+
     folder = tempfile.mkdtemp(prefix="pippin-", suffix=".mlmodelc")
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     return Path(folder)
 
 
 def compile_model(source: Path) -> Path:
+    import shutil
+
     inspect(source)  # Refuses what is no model.
     folder = _new_folder()
     if source.is_dir():

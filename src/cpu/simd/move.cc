@@ -4,10 +4,9 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstring>
 #include <limits>
 
-#include "base/half.h"
+#include "base/elements.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/simd/move.cc"
@@ -92,40 +91,6 @@ void transpose(const Move m) {
   }
 }
 
-struct Half {
-  uint16_t bits;
-};
-struct Truth {
-  uint8_t byte;
-};
-
-template <class To, class From>
-HWY_INLINE To converted(From x) {
-  using Limits = std::numeric_limits<To>;
-  if constexpr (std::is_same_v<From, To>) {
-    return x;
-  } else if constexpr (std::is_same_v<From, Half>) {
-    return converted<To>(half_to_float(x.bits));
-  } else if constexpr (std::is_same_v<From, Truth>) {
-    return x.byte != 0 ? 1 : 0;
-  } else if constexpr (std::is_same_v<To, Half>) {
-    return {float_to_half(static_cast<float>(x))};
-  } else if constexpr (std::is_same_v<To, Truth>) {
-    return {x != 0};
-  } else if constexpr (std::is_floating_point_v<To>) {
-    return static_cast<To>(x);
-  } else if constexpr (std::is_integral_v<From>) {
-    return static_cast<To>(std::clamp<int64_t>(x, Limits::min(), Limits::max()));
-  } else if constexpr (sizeof(To) <= 2) {
-    const From low = x > Limits::min() ? x : Limits::min();
-    return static_cast<To>(std::nearbyint(x == x ? std::min<From>(low, Limits::max()) : 0));
-  } else {
-    if (x >= static_cast<From>(Limits::max())) return Limits::max();
-    if (x <= static_cast<From>(Limits::min())) return Limits::min();
-    return x == x ? static_cast<To>(std::nearbyint(x)) : 0;
-  }
-}
-
 // Converts whole vectors where the chip has an instruction for it, and gives how many elements.
 template <class From, class To>
 HWY_INLINE int64_t convert_vectors([[maybe_unused]] const From* from, [[maybe_unused]] To* to,
@@ -169,31 +134,9 @@ HWY_NOINLINE void convert_elements(const Move m) {
 
 template <class Held>
 void convert_held(const Move& m, DType other, bool into_held) {
-  const auto with = [&]<class T>(T /*sample*/) HWY_ATTR {
+  with_element_type(other, [&]<class T>(T /*sample*/) HWY_ATTR {
     into_held ? convert_elements<T, Held>(m) : convert_elements<Held, T>(m);
-  };
-  switch (other) {
-    case DType::float16:
-      return with(Half{});
-    case DType::float32:
-      return with(float{});
-    case DType::float64:
-      return with(double{});
-    case DType::int8:
-      return with(int8_t{});
-    case DType::uint8:
-      return with(uint8_t{});
-    case DType::int16:
-      return with(int16_t{});
-    case DType::uint16:
-      return with(uint16_t{});
-    case DType::int32:
-      return with(int32_t{});
-    case DType::int64:
-      return with(int64_t{});
-    case DType::boolean:
-      return with(Truth{});
-  }
+  });
 }
 
 HWY_INLINE Vector blended(Vector a, Vector b, float weight) {
