@@ -11,6 +11,7 @@ namespace {
 
 // With more blocks in use at once, the next get room of their own, which keeps planning linear.
 constexpr size_t kMaxNeighbours = 400;
+constexpr int kRetries = 4;
 
 std::vector<int> sorted_by(std::span<const Lifetime> blocks, auto key) {
   std::vector<int> order(blocks.size());
@@ -35,6 +36,28 @@ std::pair<int64_t, int64_t> barred_by(std::span<const Lifetime> blocks, int bloc
   return {placed.offset - below, placed.offset + above};
 }
 
+// Puts each block as low as it fits. Returns the bytes that they take.
+int64_t place(std::span<Lifetime> blocks, const std::vector<std::vector<int>>& neighbours,
+              const std::vector<int>& order) {
+  for (const int i : order) blocks[i].offset = -1;
+  int64_t size = 0;
+  std::vector<std::pair<int64_t, int64_t>> barred;
+  for (const int i : order) {
+    barred.clear();
+    for (const int other : neighbours[i]) {
+      if (blocks[other].offset >= 0) barred.push_back(barred_by(blocks, i, other));
+    }
+    std::ranges::sort(barred);
+    int64_t offset = 0;
+    for (const auto& [low, high] : barred) {
+      if (offset > low) offset = std::max(offset, high);
+    }
+    blocks[i].offset = offset;
+    size = std::max(size, offset + blocks[i].bytes);
+  }
+  return size;
+}
+
 }  // namespace
 
 int64_t pack_arena(std::span<Lifetime> blocks, int64_t alignment) {
@@ -55,22 +78,23 @@ int64_t pack_arena(std::span<Lifetime> blocks, int64_t alignment) {
     in_use.push_back(i);
   }
 
-  // The largest first, each as low as it fits.
-  int64_t size = 0;
-  std::vector<std::pair<int64_t, int64_t>> barred;
-  for (const int i : sorted_by(blocks, [](const Lifetime& block) { return -block.bytes; })) {
-    if (blocks[i].offset >= 0) continue;
-    barred.clear();
-    for (const int other : neighbours[i]) {
-      if (blocks[other].offset >= 0) barred.push_back(barred_by(blocks, i, other));
+  // The largest come first. Blocks that overlap can still leave another high up, which is then
+  // tried before the rest.
+  std::vector<int> order = sorted_by(blocks, [](const Lifetime& block) { return -block.bytes; });
+  std::erase_if(order, [&](int i) { return blocks[i].offset >= 0; });
+  const auto end_of = [&](int i) { return blocks[i].offset + blocks[i].bytes; };
+  int64_t size = place(blocks, neighbours, order);
+  if (std::ranges::any_of(order, [&](int i) { return blocks[i].overwrites >= 0; })) {
+    std::vector<int> best = order;
+    for (int attempt = 0; attempt < kRetries; ++attempt) {
+      const auto highest = std::ranges::max_element(order, {}, end_of);
+      std::rotate(order.begin(), highest, highest + 1);
+      if (const int64_t needed = place(blocks, neighbours, order); needed < size) {
+        size = needed;
+        best = order;
+      }
     }
-    std::ranges::sort(barred);
-    int64_t offset = 0;
-    for (const auto& [low, high] : barred) {
-      if (offset > low) offset = std::max(offset, high);
-    }
-    blocks[i].offset = offset;
-    size = std::max(size, offset + blocks[i].bytes);
+    place(blocks, neighbours, best);
   }
   for (const int i : crowded) {
     blocks[i].offset = size;

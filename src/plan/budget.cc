@@ -16,7 +16,8 @@ using cpu::Economy;
 // Without a budget. Larger windows would only fall out of the shared cache.
 constexpr int64_t kAmpleWorkspace = 5 << 20;
 constexpr int64_t kAmpleOverwriting = 24 << 20;
-constexpr int kWaves = 8;
+// An output leads the input that it overwrites by one wave. Small workspaces need taller tiles.
+constexpr int kWaves = 24;
 constexpr int kLeanWaves = 14;
 
 // Recomputing can always save a little more, for a lot more time. This is where it stops.
