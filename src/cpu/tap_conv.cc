@@ -1,10 +1,14 @@
 // A convolution as one matrix product for each tap, straight from the input. Taps that fall into
 // the padding cost nothing, which with a large dilation or on a small picture is most of them.
 
+#include <numeric>
+
 #include "base/arithmetic.h"
+#include "base/buffer.h"
 #include "cpu/conv.h"
 #include "cpu/copy.h"
 #include "cpu/factories.h"
+#include "cpu/machine.h"
 #include "cpu/panels.h"
 
 namespace pippin::cpu {
@@ -20,7 +24,8 @@ class TapConv final : public ConvKernel {
       : ConvKernel("convolution by taps", site), panels_(input_shape_[1], output_shape_[1]) {
     panels_.consider_rounding(site, true);
     traits_.name += panels_.name();
-    traits_.align[1] = traits_.grain[1] = panels_.width();
+    // Threads that shared a cache line would hand it back and forth for each tap.
+    traits_.align[1] = traits_.grain[1] = std::lcm(panels_.width(), kCacheLine / kFloatBytes);
     set_packed(op_.window[0].size * op_.window[1].size * panels_.bytes(), 0);
   }
 
@@ -57,8 +62,9 @@ class TapConv final : public ConvKernel {
     for (int64_t tap = 0; tap < op_.window[0].size * op_.window[1].size; ++tap) {
       const Box part = reached(column, tap);
       if (part.empty()) continue;
-      total +=
-          static_cast<double>(part.size(2)) * (100 + panels_.cycles(part.size(3), box.size(1)));
+      total += static_cast<double>(part.size(2)) *
+               (100 + panels_.cycles(part.size(3), box.size(1)) +
+                0.3 * static_cast<double>(part.size(3) * box.size(1)));
     }
     return total * static_cast<double>(box.size(0) * box.size(2)) /
                static_cast<double>(output_shape_[2]) +

@@ -104,11 +104,11 @@ ValueId pool(Builder& b, Pool::Kind kind, ValueId x, const std::vector<Window>& 
   }
   if (windows.size() == 3) {
     // Every kind is separable: pool each slice, then across the slices.
-    x = pool(b, kind, reshape(b, x, {in[0], in[1] * in[2], in[3], in[4]}), {windows[1], windows[2]},
-             count_padding);
+    x = pool(b, kind, reshape(b, move_axis(b, x, 2, 1), {in[0] * in[2], in[1], in[3], in[4]}),
+             {windows[1], windows[2]}, count_padding);
     const Shape out = b.shape(x);
-    x = pool(b, kind, reshape(b, x, {in[0], in[1], in[2], out[2] * out[3]}), {windows[0], {}},
-             count_padding);
+    x = move_axis(b, reshape(b, x, {in[0], in[2], in[1], out[2] * out[3]}), 1, 2);
+    x = pool(b, kind, x, {windows[0], {}}, count_padding);
     return reshape(b, x, {in[0], in[1], b.shape(x)[2], out[2], out[3]});
   }
   Pool op;

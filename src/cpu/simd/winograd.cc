@@ -60,6 +60,11 @@ template <int Size>
 void input_tile(const WinogradInput tile) {
   alignas(Vector) std::array<float, Size * Size * kLanes> half;
   for (int64_t c = 0; c < tile.channels; c += kLanes) {
+    if (tile.is_line) {
+      input_line<Size>(load_line<Size>(tile.pixels + c, tile.pixel_stride), tile.transformed + c,
+                       tile.position_stride);
+      continue;
+    }
     _Pragma("GCC unroll 1") for (int y = 0; y < Size; ++y) {
       input_line<Size>(load_line<Size>(tile.pixels + y * tile.row_stride + c, tile.pixel_stride),
                        &half[y * kLanes], Size * kLanes);
@@ -119,13 +124,18 @@ void output_tile(const WinogradOutput& described) {
   const bool activates = !tile.activation.is_identity();
   alignas(Vector) std::array<float, Outputs * Size * kLanes> half;
   for (int64_t c = 0; c < tile.channels; c += kLanes) {
-    _Pragma("GCC unroll 1") for (int x = 0; x < Size; ++x) {
-      const Line<Outputs> column = output_line<Size, Outputs>(
-          load_line<Size>(tile.transformed + x * tile.position_stride + c,
-                          Size * tile.position_stride),
-          zero(), false);
-      PIPPIN_UNROLL for (int y = 0; y < Outputs; ++y) {
-        store(column[y], &half[(y * Size + x) * kLanes]);
+    if (tile.is_line) {
+      PIPPIN_UNROLL for (int x = 0; x < Size; ++x)
+          store(load(tile.transformed + x * tile.position_stride + c), &half[x * kLanes]);
+    } else {
+      _Pragma("GCC unroll 1") for (int x = 0; x < Size; ++x) {
+        const Line<Outputs> column = output_line<Size, Outputs>(
+            load_line<Size>(tile.transformed + x * tile.position_stride + c,
+                            Size * tile.position_stride),
+            zero(), false);
+        PIPPIN_UNROLL for (int y = 0; y < Outputs; ++y) {
+          store(column[y], &half[(y * Size + x) * kLanes]);
+        }
       }
     }
     const Vector bias = load_first(tile.bias + c, tile.channels - c);

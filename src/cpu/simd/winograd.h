@@ -32,9 +32,10 @@ constexpr std::array<double, 4> winograd_polynomial(int size, int left_out = -1)
   return product;
 }
 
-/// One square of inputs. Channels are read and written in whole vectors.
+/// One square, or one row, of inputs. Channels are read and written in whole vectors.
 struct WinogradInput {
   int size = 0;
+  bool is_line = false;
   int64_t channels = 0;
   const float* pixels = nullptr;
   int64_t row_stride = 0;
@@ -45,9 +46,10 @@ struct WinogradInput {
 
 void transform_input(const WinogradInput& tile);
 
-/// One square of outputs, of which only the first `rows` and `columns` are written.
+/// One square or row of outputs, of which only the first `rows` and `columns` are written.
 struct WinogradOutput {
   int size = 0;
+  bool is_line = false;
   int outputs = 0;
   int64_t channels = 0;
   const float* transformed = nullptr;  ///< Read in whole vectors.

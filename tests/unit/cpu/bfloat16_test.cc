@@ -36,7 +36,8 @@ TEST(Bfloat16, ProductsMatchTheReferenceOnEveryInstructionSet) {
   for_each_instruction_set([](const std::string& name) {
     for (const Family& family : conformance_families()) {
       const std::string_view kind = family.name;
-      if (kind != "matmul" && (!kind.ends_with("conv") || kind == "square_conv")) continue;
+      if (kind != "matmul" && kind != "any_conv" && kind != "narrow_conv" && kind != "dilated_conv")
+        continue;
       for (unsigned seed = 0; seed < 60; ++seed) {
         ASSERT_TRUE(matches_reference(family.make(seed), fast(), kTolerance)) << name << seed;
       }

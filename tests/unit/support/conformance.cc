@@ -101,6 +101,17 @@ ValueId square_conv(RandomBuilder& b, unsigned seed) {
                   seed % 3 == 0);
 }
 
+// Along one axis, as in audio models and factorized filters.
+ValueId line_conv(RandomBuilder& b, unsigned seed) {
+  const bool transposed = seed % 4 == 0;
+  const int64_t size = one_of(b, {3, 3, 4, 5, 7, 11});
+  const int64_t stride = one_of(b, {1, 1, 2, transposed ? 5 : 1});
+  std::vector<ops::Window> windows(2);
+  windows[b.between(0, 1)] = {size, stride, size == 3 ? b.between(1, 3) : 1, b.between(0, size / 2),
+                              b.between(0, size / 2)};
+  return add_conv(b, {one_of(b, {32, 45}), one_of(b, {24, 37}), 1}, windows, transposed);
+}
+
 // With a small dilation Winograd takes these; with a large one most taps fall into the padding.
 ValueId dilated_conv(RandomBuilder& b, unsigned seed) {
   const int64_t dilation = one_of(b, {2, 2, 3, 9});
@@ -365,6 +376,7 @@ ValueId recurrent(RandomBuilder& b, unsigned seed) {
 constexpr std::array kFamilies{
     Family{"any_conv", any_conv},
     Family{"square_conv", square_conv},
+    Family{"line_conv", line_conv},
     Family{"dilated_conv", dilated_conv},
     Family{"narrow_conv", narrow_conv},
     Family{"depthwise_conv", depthwise_conv},

@@ -60,6 +60,8 @@ class Network {
         return join(x);
       case 10:
         return activate(x);
+      case 11:
+        return uneven_conv(x);
       default:
         return conv(x, b_.chance(0.7) ? 3 : 5, 1);
     }
@@ -77,6 +79,18 @@ class Network {
         ops::conv(b_, x, weights, b_.weights({outputs}, 0.2F),
                   std::vector<ops::Window>(2, {size, stride, 1, pad, pad}), 1, transposed);
     return b_.chance(0.5) ? activate(y) : y;
+  }
+
+  // Dilated, along one axis, or in groups.
+  ValueId uneven_conv(ValueId x) {
+    const int64_t depth = b_.shape(x)[1];
+    const int64_t dilation = b_.between(1, 3);
+    const int64_t groups = depth % 4 == 0 && b_.chance(0.3) ? depth / 2 : 1;
+    std::vector<ops::Window> windows(2, {3, 1, dilation, dilation, dilation});
+    if (b_.chance(0.5)) windows[b_.between(0, 1)] = {};
+    const Shape shape{groups > 1 ? depth : 24, depth / groups, windows[0].size, windows[1].size};
+    return ops::conv(b_, x, b_.weights(shape, static_cast<float>(1 / std::sqrt(shape[1]))), {},
+                     windows, groups);
   }
 
   ValueId depthwise(ValueId x) {
