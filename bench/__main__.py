@@ -11,7 +11,7 @@ from bench.settings import Settings, add_common_arguments
 from bench.turns import PEER_FILES, PIPPIN, Result, compare, peers_in, prepare, run
 
 ENGINES = [*PIPPIN, *PEER_FILES]
-GROUPS = ("standard", "wider", "published", "twins", "all")
+GROUPS = ("standard", "wider", "others", "published", "twins", "all")
 ROW = "{:18} {:14} {:>10} {:>9} {:>13} {:>8} {:>8} {:>8}"
 
 

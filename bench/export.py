@@ -18,7 +18,7 @@ from bench.coreml import save_coreml, trace
 from bench.published import PUBLISHED
 from bench.settings import SHARED_MODELS
 from bench.twins import TWINS, export_twins
-from bench.workloads import OUTPUT, STANDARD, WIDER, Workload, find_workload
+from bench.workloads import OTHERS, OUTPUT, STANDARD, WIDER, Workload, find_workload
 
 
 def _save_data(workload: Workload, folder: Path) -> None:
@@ -81,6 +81,7 @@ def names_in(group: str) -> list[str]:
     groups = {
         "standard": [workload.name for workload in STANDARD],
         "wider": [workload.name for workload in WIDER],
+        "others": [workload.name for workload in OTHERS],
         "published": [*PUBLISHED],
         "twins": [*TWINS] if SHARED_MODELS.is_dir() else [],
     }

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from bench.networks.detector import Detector
 from bench.networks.pictures import DenseUpscaler, StyleNet, UNet, upscaler
-from bench.networks.small import BatchedProduct, Tagger
+from bench.networks.small import BatchedProduct, Segmenter, Tagger
 
 OUTPUT = "y"
 
@@ -119,7 +119,15 @@ WIDER = [
     Workload("mobilenet-v2-x8", _MODELS.mobilenet_v2, {"x": (8, 3, 199, 211)}),
 ]
 
-WORKLOADS = {workload.name: workload for workload in STANDARD + WIDER}
+OTHERS = [
+    Workload("mobilenet-v3", _MODELS.mobilenet_v3_large, _IMAGENET),
+    Workload("shufflenet-v2", _MODELS.shufflenet_v2_x1_0, _IMAGENET),
+    Workload("regnet-y", _MODELS.regnet_y_400mf, _IMAGENET),
+    Workload("deeplab-v3", Segmenter, {"x": (1, 3, 385, 513)}),
+    Workload("gru", partial(Tagger, nn.GRU), {"x": (1, 101, 80)}),
+]
+
+WORKLOADS = {workload.name: workload for workload in STANDARD + WIDER + OTHERS}
 
 
 def find_workload(name: str) -> Workload:

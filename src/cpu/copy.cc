@@ -1,5 +1,7 @@
 #include "cpu/copy.h"
 
+#include <bit>
+
 #include "cpu/loops.h"
 #include "cpu/simd/move.h"
 
@@ -60,6 +62,13 @@ void copy(const ArrayView& from, const ArrayView& to, bool streaming) {
     converts ? simd::convert(block, from.dtype, to.dtype) : simd::move(block);
   });
   if (streaming) simd::finish_streaming();
+}
+
+uint32_t held_bits(double number, bool integer) {
+  const graph::Tensor element({integer ? DType::int32 : DType::float32, {}});
+  element.set(0, number);
+  return integer ? std::bit_cast<uint32_t>(element.integers()[0])
+                 : std::bit_cast<uint32_t>(element.floats()[0]);
 }
 
 ArrayView part_of(const ArrayView& view, const Box& box) {

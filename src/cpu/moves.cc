@@ -26,9 +26,9 @@ class Mover : public Kernel {
 class Pad final : public Mover {
  public:
   explicit Pad(const Site& site)
-      : Mover(site), op_(*site.node.as<ops::Pad>()), filler_({site.output().dtype, {}}) {
-    filler_.set(0, op_.value);
-  }
+      : Mover(site),
+        op_(*site.node.as<ops::Pad>()),
+        filler_(held_bits(op_.value, is_integer(site.output().dtype))) {}
 
   void run(const Call& call) const override { copy_parts(call, 0, call.box, call.inputs[0]); }
 
@@ -47,9 +47,9 @@ class Pad final : public Mover {
                                 std::min(box.end[axis], edges[side + 1]));
       if (part.size(axis) == 0) continue;
       if (side != 1 && op_.mode == ops::Pad::Mode::constant) {
-        ArrayView filler = filler_.view();
-        filler.strides = Shape::filled(box.rank(), 0);
-        copy(filler, part_of(call.outputs[0], part));
+        uint32_t filler = filler_;
+        copy({&filler, call.outputs[0].dtype, part.shape(), Shape::filled(box.rank(), 0)},
+             part_of(call.outputs[0], part));
         continue;
       }
       // The input index is `pivot + direction * (output index - before - pivot)`.
@@ -64,7 +64,7 @@ class Pad final : public Mover {
   }
 
   ops::Pad op_;
-  graph::Tensor filler_;
+  uint32_t filler_;
 };
 
 class Concat final : public Mover {

@@ -4,6 +4,7 @@
 #include "ops/pointwise.h"
 
 #include "base/fail.h"
+#include "cpu/copy.h"
 #include "cpu/factories.h"
 #include "cpu/loops.h"
 #include "cpu/machine.h"
@@ -133,9 +134,7 @@ class Pointwise final : public Kernel {
         continue;
       }
       if (term.kind == Term::Kind::literal) {
-        const graph::Tensor value({term.integer ? DType::int32 : DType::float32, {}});
-        value.set(0, term.value);
-        literals_.emplace_back(buffers_, *static_cast<const uint32_t*>(value.view().data));
+        literals_.emplace_back(buffers_, held_bits(term.value, term.integer));
         buffer_of.push_back(buffers_++);
         continue;
       }
