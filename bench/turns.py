@@ -49,6 +49,9 @@ def prepare(name: str, root: Path, engines: Iterable[str], settings: Settings) -
     if not (folder / "coreml").is_dir() and not all((folder / file).exists() for file in files):
         print(f"exporting {name}", file=sys.stderr)
         run([sys.executable, "-m", "bench.export", name, str(folder), *sorted(files)])
+    # Or an engine's first turn might wait for the disk.
+    for file in filter(Path.is_file, folder.rglob("*")):
+        file.read_bytes()
     return folder
 
 
