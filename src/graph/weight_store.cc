@@ -1,5 +1,8 @@
 #include "graph/weight_store.h"
 
+#include <algorithm>
+#include <atomic>
+
 #include "base/arithmetic.h"
 #include "base/buffer.h"
 #include "base/threads.h"
@@ -26,8 +29,13 @@ std::vector<WeightStore::Packed> WeightStore::obtain(std::span<const Packing> pa
 
   // One block gets huge pages, which many small ones would not.
   const auto block = std::make_shared<Buffer>(total);
-  parallel_for(std::ssize(missing), threads, [&](int64_t task, int) {
-    missing[task].first->fill(block->data() + missing[task].second);
+  // The largest come first, so that what they need meanwhile is free again before the block is
+  // full.
+  std::ranges::stable_sort(missing, {}, [](const auto& entry) { return -entry.first->bytes; });
+  std::atomic<size_t> taken = 0;
+  parallel_for(std::ssize(missing), threads, [&](int64_t, int) {
+    const auto [packing, offset] = missing[taken++];
+    packing->fill(block->data() + offset);
   });
   for (size_t i = 0; i < packings.size(); ++i) {
     if (result[i]) continue;
