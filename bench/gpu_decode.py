@@ -43,7 +43,7 @@ def graph_step(model: Any, context: int) -> Step:
     def step(tokens: list[int], total: int) -> int:
         for position, token in enumerate(tokens, total - len(tokens)):
             given.copy_(torch.tensor([token, position]))
-            graph.replay()
+            graph.replay()  # type: ignore[no-untyped-call]
         return int(result)
 
     # The graph replays on the compiled function's weights.

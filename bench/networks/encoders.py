@@ -1,5 +1,7 @@
 """DistilBERT's and Whisper's encoders, layer for layer, for machines that can't fetch them."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -31,7 +33,8 @@ class Block(nn.Module):
         return result
 
     def forward(self, x: Tensor) -> Tensor:
-        for norm, part in zip(self.norms, (self.attend, self.perceptron), strict=True):
+        parts: list[Callable[[Tensor], Tensor]] = [self.attend, self.perceptron]
+        for norm, part in zip(self.norms, parts, strict=True):
             x = x + part(norm(x)) if self.norm_first else norm(x + part(x))
         return x
 

@@ -69,11 +69,9 @@ Fusion::Fusion(graph::Graph graph, const Target& target, Precision precision)
 }
 
 bool Fusion::multiplies_halves(const Node& node) const {
-  const auto is_half = [&](ValueId value) {
-    return graph_.type(value).dtype == DType::float16 || graph_.values[value].constant;
-  };
-  return precision_ == Precision::fast || (graph_.type(node.outputs[0]).dtype == DType::float16 &&
-                                           is_half(node.inputs[0]) && is_half(node.inputs[1]));
+  const auto is_half = [&](ValueId value) { return graph_.type(value).dtype == DType::float16; };
+  return precision_ == Precision::fast ||
+         (is_half(node.outputs[0]) && is_half(node.inputs[0]) && is_half(node.inputs[1]));
 }
 
 void Fusion::link() {

@@ -11,8 +11,6 @@
 namespace pippin::gpu {
 namespace {
 
-constexpr int kThreads = 128;
-constexpr int64_t kQueries = 64;
 constexpr int64_t kMaxDepth = 128;  // More would not fit the registers.
 
 // The two products, cut for blocks of `keys`. Only their sizes matter here.
@@ -28,22 +26,47 @@ struct Blocks {
   }
   /// A float for each thread follows the two slots.
   int64_t exchange() const { return scores.slot_size + sums.slot_size; }
-  int64_t bytes() const { return exchange() * kVectorBytes + int64_t{kThreads} * 4; }
+  int64_t bytes() const { return exchange() * kVectorBytes + int64_t{sums.threads} * 4; }
 
   Tiling scores;
   Tiling sums;
+  int64_t resident = 1;
+  double seconds = 0;
 };
 
 // With fewer keys, a thread's run of scores would not be a whole granule.
 int64_t fewest_keys(const Product& product) { return 4 * product.granule(); }
 
-Blocks largest_blocks(const Target& target, const Product& first, const Product& second) {
-  int64_t keys = first.halves && target.has_tensor_cores() ? 128 : 32;
-  while (keys > fewest_keys(first) &&
-         (keys / 2 >= first.columns || Blocks(first, second, keys).bytes() > target.shared_bytes)) {
-    keys /= 2;
+// A group by itself waits for each of its steps; several on one unit hide each other's waits.
+double estimate(const Target& target, const Product& first, const Product& second,
+                const Blocks& blocks) {
+  const auto real = [](int64_t count) { return static_cast<double>(count); };
+  const auto& [scores, sums, resident, seconds] = blocks;
+  const double keys = real(scores.choice.columns);
+  const double multiplying = real(scores.steps / 2) * multiplication_clocks(target, first, scores) +
+                             real(sums.steps / 2) * multiplication_clocks(target, second, sums);
+  const double work = multiplying + 8 * keys;
+  const int64_t turns = ceil_div(sums.groups(second), target.units);
+  const double clocks = std::hypot(
+      real(turns) * work, real(ceil_div(turns, resident)) * (800 + 8 * keys + multiplying));
+  return real(sums.stages) * clocks / target.clock;
+}
+
+std::vector<Blocks> blocks_for(const Target& target, const Product& first, const Product& second) {
+  const bool tensor_cores = first.halves && target.has_tensor_cores();
+  std::vector<Blocks> result;
+    for (int64_t keys = fewest_keys(first); keys <= (tensor_cores ? 128 : 32); keys *= 2) {
+      Blocks blocks(first, second, keys);
+      if (blocks.bytes() > target.shared_bytes) break;
+      const int64_t registers = tensor_cores ? (keys + blocks.sums.choice.columns) / 2 + 56 : 255;
+      blocks.resident = std::max<int64_t>(std::min(target.shared_bytes / (blocks.bytes() + 1024),
+                                                   65536 / (registers * blocks.sums.threads)),
+                                          1);
+      blocks.seconds = estimate(target, first, second, blocks);
+      result.push_back(blocks);
+      if (keys >= first.columns) break;
   }
-  return {first, second, keys};
+  return result;
 }
 
 // Leaves in a variable the `formula` of its values in the four threads that share a query.
@@ -73,11 +96,12 @@ Kernel generate_attention(Generator& generator, const Group& group) {
   Product first = matrix_product(generator, *group.scores[0], false);
   first.right_across = false;  // A thread's scores must come in whole granules.
   const Product second = matrix_product(generator, *group.head, false);
-  const Blocks blocks = largest_blocks(target, first, second);
+  const std::vector<Blocks> options = blocks_for(target, first, second);
+  const Blocks& blocks = generator.choose(options, &Blocks::seconds);
   const int64_t keys = blocks.scores.choice.columns;
   const int64_t own_sums = blocks.sums.choice.columns / 2;
   const int64_t groups = blocks.sums.groups(second);
-  Code code(target, groups, kThreads);
+  Code code(target, groups, blocks.sums.threads);
   Access access(generator, code);
   define_copies(code);
   code.use_shared(blocks.bytes());
@@ -89,8 +113,7 @@ Kernel generate_attention(Generator& generator, const Group& group) {
   Tile sums(access, *group.head, second, blocks.sums, "sums", blocks.scores.slot_size);
   scores.batch = sums.batch = code.let(code.group() / blocks.sums.tiles_across);
   scores.across = sums.across = code.let(code.group() % blocks.sums.tiles_across);
-  if (first.halves && own_sums <= 32 && 3 * blocks.bytes() <= target.shared_bytes)
-    code.want_resident(3);
+  code.want_resident(static_cast<int>(blocks.resident));
   // A thread has two queries; sum i belongs to the first if i / 2 is even.
   const auto sum_of = [](int64_t query, int64_t column) {
     return column / 2 * 4 + query * 2 + column % 2;
@@ -181,16 +204,9 @@ Kernel generate_attention(Generator& generator, const Group& group) {
   const auto [points, values, conditions] = sums.results(0, 0, own_sums);
   access.write(group, points, values, conditions);
 
-  const double clocks_per_block = 1200 + static_cast<double>(keys) * 6 +
-                                  static_cast<double>(blocks.scores.steps / 2) *
-                                      multiplication_clocks(target, first, blocks.scores) +
-                                  static_cast<double>(blocks.sums.steps / 2) *
-                                      multiplication_clocks(target, second, blocks.sums);
-  const int64_t turns = ceil_div(groups, int64_t{2} * target.units) * blocks.sums.stages;
-  Kernel kernel =
-      code.finish("attention", static_cast<double>(turns) * clocks_per_block / target.clock);
-  kernel.detail =
-      fmt::format("{} attention in blocks of {}x{}", to_string(first.element()), kQueries, keys);
+  Kernel kernel = code.finish("attention", blocks.seconds);
+  kernel.detail = fmt::format("{} attention in blocks of {}x{}", to_string(first.element()),
+                              blocks.sums.width, keys);
   return kernel;
 }
 

@@ -59,7 +59,8 @@ Cut cut_for_steps(const Target& target, const Sizes& sizes, int64_t widest, int6
   const double weights = real(sizes.gates * sizes.units * sizes.units * sets);
   const double updates = real(teams.rows * teams.members * rows) * 150;
   const double clocks =
-      ((weights * real(rows + 2) + updates) / target.lanes + weights / real(widest) / 2) / target.units;
+      ((weights * real(rows + 2) + updates) / target.lanes + weights / real(widest) / 2) /
+      target.units;
   return {false,
           groups,
           rows,

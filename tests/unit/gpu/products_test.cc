@@ -114,6 +114,14 @@ TEST(Products, FastPrecisionStaysWithinFloat16) {
   EXPECT_TRUE(agrees(b, convolve(b, x, 8, {3}), {.precision = Precision::fast}));
 }
 
+TEST(Products, Float32WeightsAreNotRoundedForFloat16Data) {
+  Builder b;
+  const ValueId x = b.input("x", {kHalf, {1, 8, 9, 9}});
+  b.output("y", ops::conv(b, x, seeded(b, kFloat, {8, 8, 3, 3}), {}, {Window{}, Window{}}));
+  const gpu::Fusion fusion(b.graph(), gpu_context().target(), Precision::full);
+  EXPECT_FALSE(fusion.multiplies_halves(fusion.graph().nodes.back()));
+}
+
 TEST(Products, WeightsMayBeAnInput) {
   Builder b;
   const ValueId x = b.input("x", {kFloat, {1, 4, 7, 7}});
@@ -133,7 +141,9 @@ TEST(Products, AttentionHoldsNoScores) {
     const ValueId scores = ops::add(b, ops::mul(b, ops::matmul(b, queries, keys, false, true), 0.7),
                                     b.constant({dtype, {301}}, mask));
     b.output("y", ops::matmul(b, ops::softmax(b, scores, -1), values));
-    EXPECT_TRUE(agrees(b.graph()));
+    for (size_t rank = 0; rank < (on_cuda() ? 3U : 1U); ++rank) {
+      EXPECT_TRUE(agrees(b.graph(), {.tiling_rank = rank}));
+    }
     if (on_cuda()) {
       EXPECT_TRUE(agrees(b.graph(), {.architecture = 80}));
     }
