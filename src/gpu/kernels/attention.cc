@@ -55,16 +55,16 @@ double estimate(const Target& target, const Product& first, const Product& secon
 std::vector<Blocks> blocks_for(const Target& target, const Product& first, const Product& second) {
   const bool tensor_cores = first.halves && target.has_tensor_cores();
   std::vector<Blocks> result;
-    for (int64_t keys = fewest_keys(first); keys <= (tensor_cores ? 128 : 32); keys *= 2) {
-      Blocks blocks(first, second, keys);
-      if (blocks.bytes() > target.shared_bytes) break;
-      const int64_t registers = tensor_cores ? (keys + blocks.sums.choice.columns) / 2 + 56 : 255;
-      blocks.resident = std::max<int64_t>(std::min(target.shared_bytes / (blocks.bytes() + 1024),
-                                                   65536 / (registers * blocks.sums.threads)),
-                                          1);
-      blocks.seconds = estimate(target, first, second, blocks);
-      result.push_back(blocks);
-      if (keys >= first.columns) break;
+  for (int64_t keys = fewest_keys(first); keys <= (tensor_cores ? 128 : 32); keys *= 2) {
+    Blocks blocks(first, second, keys);
+    if (blocks.bytes() > target.shared_bytes) break;
+    const int64_t registers = tensor_cores ? (keys + blocks.sums.choice.columns) / 2 + 56 : 255;
+    blocks.resident = std::max<int64_t>(std::min(target.shared_bytes / (blocks.bytes() + 1024),
+                                                 65536 / (registers * blocks.sums.threads)),
+                                        1);
+    blocks.seconds = estimate(target, first, second, blocks);
+    result.push_back(blocks);
+    if (keys >= first.columns) break;
   }
   return result;
 }

@@ -8,8 +8,6 @@ namespace {
 
 using ops::Function;
 
-constexpr int64_t kScanChunk = 16;
-
 // One level of a scan: the values (A, N, B) that it reads, and what it does with their running
 // sums.
 struct Scanned {
@@ -22,13 +20,15 @@ struct Scanned {
 // A thread takes a chunk. It starts from the sum of the chunks before, which is a shorter scan.
 void add_scan(Generator& generator, const Scanned& level, Kernels& kernels) {
   const Shape& shape = level.shape;
-  const Shape chunks{shape[0], ceil_div(shape[1], kScanChunk), shape[2]};
+  // Where a long row can't move in vectors, neighbouring threads should at least stay close.
+  const int64_t length = shape[2] == 1 && shape[1] % 4 != 0 && shape.elements() > 500'000 ? 4 : 16;
+  const Shape chunks{shape[0], ceil_div(shape[1], length), shape[2]};
   const auto sum_up = [&](Access& access, const Point& chunk, Scalar sum, bool writes) {
     Points points;
     std::vector<Condition> inside;
-    for (int64_t i = 0; i < std::min(kScanChunk, shape[1]); ++i) {
-      points.push_back({chunk[0], confine(chunk[1] * kScanChunk + i, shape[1]), chunk[2]});
-      inside.push_back(less(chunk[1] * kScanChunk + i, shape[1]));
+    for (int64_t i = 0; i < std::min(length, shape[1]); ++i) {
+      points.push_back({chunk[0], confine(chunk[1] * length + i, shape[1]), chunk[2]});
+      inside.push_back(less(chunk[1] * length + i, shape[1]));
     }
     Lanes sums = level.read(access, points);
     for (Scalar& value : sums) value = sum = access.code.call(Function::add, {sum, value});

@@ -138,6 +138,7 @@ TEST(Primitives, SortsAreStable) {
 
 TEST(Primitives, Scans) {
   Builder b;
+  if (on_cuda()) b.output("odd", b.add(ops::Scan{}, {b.input("z", {kInt, {2001, 251, 1}})}));
   b.output("short", b.add(ops::Scan{}, {b.input("x", {kFloat, {3, 20, 5}})}));
   EXPECT_TRUE(agrees(b, b.add(ops::Scan{}, {b.input("y", {kInt, {2, 1000, 1}})})));
 }
