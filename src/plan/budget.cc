@@ -77,7 +77,7 @@ class Planner {
            threads >= 1 && (threads == threads_ || (!found && economy != Economy::none));
            threads /= 2) {
         int64_t tried = 0;
-        for (const int64_t percent : {3, 5, 8, 12, 30, 90}) {
+        for (const int64_t percent : {3, 4, 5, 6, 8, 12, 30, 90}) {
           const int64_t workspace = room / 100 * percent / threads;
           if (workspace < 1024 || (tried >= kAmpleWorkspace && found)) continue;
           tried = workspace;

@@ -19,7 +19,10 @@ namespace {
 class CpuProgram final : public Program {
  public:
   CpuProgram(Budgeted budgeted, graph::WeightStore& store)
-      : plan_(describe(budgeted)), schedule_(std::move(budgeted.schedule)) {
+      : plan_(describe(budgeted)),
+        schedule_(std::move(budgeted.schedule)),
+        is_tight_(budgeted.fastest_bytes > budgeted.budget) {
+    return_free_pages();
     // Each thread that packs holds one constant unpacked.
     Dataflow& flow = *schedule_.flow;
     const int64_t fitting =
@@ -31,12 +34,20 @@ class CpuProgram final : public Program {
 
   const Plan& plan() const override { return plan_; }
   std::unique_ptr<Executor> make_executor() const override {
+    return_free_pages();
     return make_cpu_executor(schedule_, weights_);
   }
 
  private:
+  // The search for a leaner plan, and later the graph, leave free pages that still count as
+  // resident.
+  void return_free_pages() const {
+    if (is_tight_) malloc_trim(0);
+  }
+
   Plan plan_;
   Schedule schedule_;
+  bool is_tight_;
   std::vector<graph::WeightStore::Packed> weights_;
 };
 
@@ -60,10 +71,7 @@ double pieces_of(const graph::Graph& graph, const graph::Node& node) {
 
 std::unique_ptr<Program> compile_cpu(const graph::Graph& graph, const Options& options,
                                      graph::WeightStore& weights) {
-  Budgeted budgeted = schedule_within_budget(graph, options);
-  // The search for a leaner plan leaves the heap full of free pages that still count as resident.
-  if (budgeted.fastest_bytes > budgeted.budget) malloc_trim(0);
-  return std::make_unique<CpuProgram>(std::move(budgeted), weights);
+  return std::make_unique<CpuProgram>(schedule_within_budget(graph, options), weights);
 }
 
 std::vector<double> estimate_cpu(const graph::Graph& graph, const Options& options) {
