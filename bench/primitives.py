@@ -69,8 +69,9 @@ def conv(
     first, second = (inputs, outputs) if transposed else (outputs, inputs)
     traits = {"stride": stride, "groups": groups, "dilation": dilation}
     notes = "".join(f", {key} {value}" for key, value in traits.items() if value > 1)
+    kind = "transposed" if transposed else "conv"
     return Case(
-        f"{'transposed' if transposed else 'conv'} {size}x{size} {inputs}>{outputs} on {side}{notes}",
+        f"{kind} {size}x{size} {inputs}>{outputs} on {side}{notes}",
         lambda g: g.conv(
             g.picture(inputs, side),
             g.weights(first, second // groups, size, size),
