@@ -19,6 +19,8 @@ constexpr size_t kLargestCopyInMemory = size_t{32} << 20;
 constexpr size_t kCopyStep = size_t{8} << 20;
 // Less than this isn't worth a system call.
 constexpr size_t kSmallestEviction = size_t{64} << 10;
+// Reading one page of a cached file may map this much around it.
+constexpr size_t kMappedTogether = size_t{2} << 20;
 
 class Descriptor {
  public:
@@ -71,8 +73,11 @@ std::shared_ptr<const void> Bytes::lease(std::string_view part) const {
 
 void Bytes::evict(std::string_view part) const {
   if (!mapped_ || part.size() < kSmallestEviction) return;
-  const size_t into_page = static_cast<size_t>(part.data() - view_.data()) % getpagesize();
-  madvise(const_cast<char*>(part.data() - into_page), part.size() + into_page, MADV_DONTNEED);
+  const auto offset = static_cast<size_t>(part.data() - view_.data());
+  const size_t first = offset / kMappedTogether * kMappedTogether;
+  const size_t last = std::min(
+      (offset + part.size()) / kMappedTogether * kMappedTogether + kMappedTogether, view_.size());
+  madvise(const_cast<char*>(view_.data() + first), last - first, MADV_DONTNEED);
 }
 
 int64_t Bytes::detach() const {

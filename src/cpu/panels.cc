@@ -215,12 +215,18 @@ void Panels::multiply_unpacked(const simd::Product& product, int64_t b_column_st
     }
     return;
   }
+  // The next matrix of a batch then follows this one, and is fetched a panel's worth at a time.
+  const bool is_dense = b_column_stride == 1 && product.b_stride == columns_;
   // Rows far apart evict each other, which matters once they are read for several tiles.
   const bool in_place =
       !in_pairs_ && b_column_stride == 1 && (product.rows <= 16 || product.b_stride <= 64);
   const auto locate = [&](simd::Product& part, int64_t done, int64_t depth, int64_t column) {
     part.b = product.b + done * product.b_stride + column * b_column_stride;
     part.b_stride = product.b_stride;
+    if (is_dense) {
+      part.upcoming = product.b + (columns_ + column) * depth_ + done * part.columns;
+      part.upcoming_row_bytes = part.columns * kFloatBytes * (in_pairs_ ? 2 : 1);
+    }
     const int64_t stride = round_up(part.columns, unit_.lanes);
     if (in_place && stride == part.columns) return;
     if (stride != part.columns) std::fill_n(scratch, depth * stride, 0.0F);

@@ -16,26 +16,32 @@ std::vector<WeightStore::Packed> WeightStore::obtain(std::span<const Packing> pa
 
   std::vector<Packed> result(packings.size());
   std::map<std::pair<uint64_t, int64_t>, int64_t> offsets;
-  std::vector<std::pair<const Packing*, int64_t>> missing;
-  int64_t total = 0;
+  std::vector<const Packing*> missing;
   for (size_t i = 0; i < packings.size(); ++i) {
     const std::pair id{packings[i].key, packings[i].bytes};
     if (const auto found = held_.find(id); found != held_.end()) result[i] = found->second.lock();
-    if (!result[i] && offsets.emplace(id, total).second) {
-      missing.emplace_back(&packings[i], total);
-      total += round_up(packings[i].bytes, kCacheLine);
-    }
+    if (!result[i] && offsets.emplace(id, 0).second) missing.push_back(&packings[i]);
+  }
+
+  // What packing needs meanwhile should be free again before the block is full. So the largest come
+  // early, and before them the small ones, whose part of the file stays mapped until a neighbour's
+  // is released.
+  constexpr int64_t kSmallBytes = 64 << 10;
+  std::ranges::stable_sort(missing, {}, [](const Packing* packing) {
+    return packing->bytes < kSmallBytes ? INT64_MIN : -packing->bytes;
+  });
+  int64_t total = 0;
+  for (const Packing* packing : missing) {
+    offsets[{packing->key, packing->bytes}] = total;
+    total += round_up(packing->bytes, kCacheLine);
   }
 
   // One block gets huge pages, which many small ones would not.
   const auto block = std::make_shared<Buffer>(total);
-  // The largest come first, so that what they need meanwhile is free again before the block is
-  // full.
-  std::ranges::stable_sort(missing, {}, [](const auto& entry) { return -entry.first->bytes; });
   std::atomic<size_t> taken = 0;
   parallel_for(std::ssize(missing), threads, [&](int64_t, int) {
-    const auto [packing, offset] = missing[taken++];
-    packing->fill(block->data() + offset);
+    const Packing& packing = *missing[taken++];
+    packing.fill(block->data() + offsets.at({packing.key, packing.bytes}));
   });
   for (size_t i = 0; i < packings.size(); ++i) {
     if (result[i]) continue;
