@@ -15,7 +15,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Weights hardly shrink. A file that grows more than this is a bomb, unless it stays small.
+// Weights hardly shrink. An archive that grows more than this is a bomb, unless it stays small.
 constexpr uint64_t kMaxInflation = 200;
 constexpr uint64_t kHarmlessBytes = uint64_t{64} << 20;
 
@@ -92,10 +92,10 @@ class ZipFolder final : public Folder {
     unz_file_info64 info{};
     check(unzGoToFilePos64(zip_.get(), &entry->second) == UNZ_OK &&
           unzGetCurrentFileInfo64(zip_.get(), &info, nullptr, 0, nullptr, 0, nullptr, 0) == UNZ_OK);
-    require(
-        info.uncompressed_size <= std::max(kHarmlessBytes, kMaxInflation * archive_->view().size()),
-        "'{}' would unzip to {} bytes, past the limit of {} times the archive; unzip it first",
-        name, info.uncompressed_size, kMaxInflation);
+    const uint64_t most = std::max(kHarmlessBytes, kMaxInflation * archive_->view().size());
+    require(info.uncompressed_size <= most - unzipped_,
+            "'{}' would unzip to {} bytes, past the limit of {} times the archive; unzip it first",
+            name, info.uncompressed_size, kMaxInflation);
     check((info.flag & 1U) == 0 && unzOpenCurrentFile(zip_.get()) == UNZ_OK);
     // It grows as bytes arrive, so that a false size touches no memory.
     std::string content;
@@ -108,6 +108,7 @@ class ZipFolder final : public Folder {
       check(unzReadCurrentFile(zip_.get(), &content[start], step) == step);
     }
     check(unzCloseCurrentFile(zip_.get()) == UNZ_OK);
+    unzipped_ += content.size();
     const auto drop_pages = archive_->lease(archive_->view());
     return Bytes::hold(std::move(content));
   }
@@ -141,6 +142,7 @@ class ZipFolder final : public Folder {
 
   std::shared_ptr<const Bytes> archive_;
   size_t at_ = 0;
+  uint64_t unzipped_ = 0;
   std::unique_ptr<void, int (*)(unzFile)> zip_{nullptr, unzClose};
   std::map<std::string, unz64_file_pos> entries_;
   std::string root_;

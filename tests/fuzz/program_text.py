@@ -5,6 +5,8 @@ import struct
 import numpy as np
 from coremltools.proto import MIL_pb2
 
+DTYPES = {"fp16": "f2", "fp32": "f4", "int8": "i1", "uint32": "u4"}
+
 
 def element(tensor_type):
     return MIL_pb2.DataType.Name(tensor_type.dataType).lower().replace("float", "fp")
@@ -28,8 +30,7 @@ def scalars(value):
     kind = tensor.WhichOneof("value")
     values = getattr(tensor, kind).values if kind else []
     if kind == "bytes":
-        dtype = {"fp16": "f2", "fp32": "f4", "int8": "i1"}.get(element(value.type.tensorType), "u1")
-        values = np.frombuffer(values, dtype).tolist()
+        values = np.frombuffer(values, DTYPES.get(element(value.type.tensorType), "u1")).tolist()
     return [f'"{each}"' if kind == "strings" else str(each).lower() for each in values]
 
 
@@ -65,11 +66,13 @@ def block_text(block, inputs):
     return f"({variables(inputs)}) {{\n{operations}}} -> ({', '.join(block.outputs)});"
 
 
+def function_text(name, function):
+    body = function.block_specializations[function.opset]
+    return f"func {name}<{function.opset}>{block_text(body, function.inputs)}"
+
+
 def program_text(model):
-    functions = "".join(
-        f"func {name}<{each.opset}>{block_text(each.block_specializations[each.opset], each.inputs)}"
-        for name, each in sorted(model.mlProgram.functions.items())
-    )
+    functions = "".join(function_text(*each) for each in sorted(model.mlProgram.functions.items()))
     return f"program(1.3) {{\n{functions}}}".encode()
 
 

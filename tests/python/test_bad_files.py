@@ -117,6 +117,15 @@ def test_zip_bomb_is_refused(tmp_path):
     assert_refused(path, "past the limit")
 
 
+def test_files_of_a_zip_archive_share_its_limit(package, tmp_path):
+    path = tmp_path / "bombs.zip"
+    for part in (WEIGHTS, "Data/com.apple.CoreML/model.mlmodel"):
+        with (package / part).open("ab") as file:
+            file.write(b"\x7a\x80\x80\x80\x14" + bytes(40 << 20))  # A field that no reader knows.
+    shutil.make_archive(path.with_suffix(""), "zip", package)
+    assert_refused(path, "weight.bin.*past the limit")
+
+
 def test_model_survives_its_file(save_model):
     builder = network({"x": (8,)}, rank5=True)
     builder.add_inner_product("dense", noise(4, 8), None, 8, 4, False, "x", "y")

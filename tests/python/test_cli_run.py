@@ -259,6 +259,20 @@ def test_a_folder_goes_on_after_a_bad_picture(cli, identity, album, tmp_path):
     assert "would replace" in cli("run", identity, "-i", album, "-o", "album/", status=2).stderr
 
 
+def test_a_terminal_shows_a_bar_while_a_folder_runs(pippin_path, identity, tmp_path):
+    folder = tmp_path / "many"
+    folder.mkdir()
+    for name in "abc":
+        PHOTO.save(folder / f"{name}.png")
+    screen, terminal = os.openpty()
+    command = [pippin_path, "run", identity, "-i", folder, "-o", tmp_path / "done"]
+    subprocess.run(command, stderr=terminal, check=True)
+    shown = os.read(screen, 4096).decode()
+    os.close(screen)
+    os.close(terminal)
+    assert "0%  0 of 3" in shown
+
+
 def test_a_folder_gives_a_table(cli, save_model, album, tmp_path):
     builder = network({"x": (3, HEIGHT, WIDTH)})
     builder.add_reduce_mean("mean", "x", "y", reduce_all=True)
