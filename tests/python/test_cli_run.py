@@ -3,10 +3,12 @@
 import csv
 import json
 import os
+import re
 import resource
 import struct
 import subprocess
 import sys
+import time
 import zlib
 
 import numpy as np
@@ -262,15 +264,17 @@ def test_a_folder_goes_on_after_a_bad_picture(cli, identity, album, tmp_path):
 def test_a_terminal_shows_a_bar_while_a_folder_runs(pippin_path, identity, tmp_path):
     folder = tmp_path / "many"
     folder.mkdir()
-    for name in "abc":
-        PHOTO.save(folder / f"{name}.png")
+    os.mkfifo(folder / "a.png")
+    PHOTO.save(folder / "b.png")
     screen, terminal = os.openpty()
     command = [pippin_path, "run", identity, "-i", folder, "-o", tmp_path / "done"]
-    subprocess.run(command, stderr=terminal, check=True)
+    with subprocess.Popen(command, stderr=terminal), open(folder / "a.png", "wb") as slow:
+        time.sleep(1.1)  # The bar waits for a second.
+        slow.write((folder / "b.png").read_bytes())
     shown = os.read(screen, 4096).decode()
     os.close(screen)
     os.close(terminal)
-    assert "0%  0 of 3" in shown
+    assert re.search(r"\[#+ +\]  50%, \d+ s left  1 of 2", shown)
 
 
 def test_a_folder_gives_a_table(cli, save_model, album, tmp_path):
