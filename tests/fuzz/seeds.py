@@ -32,10 +32,18 @@ def field(number, content):
     return bytes([number << 3 | 2]) + length + bytes([size]) + content
 
 
+def files_of(path):
+    return filter(Path.is_file, [path, *path.rglob("*")])
+
+
+def is_small(path):
+    return sum(file.stat().st_size for file in files_of(path)) <= LARGEST
+
+
 def zipped(path, method):
     stream = io.BytesIO()
     with zipfile.ZipFile(stream, "w", method) as archive:
-        for file in filter(Path.is_file, [path, *path.rglob("*")]):
+        for file in files_of(path):
             archive.write(file, file.relative_to(path.parent))
     return stream.getvalue()
 
@@ -60,13 +68,13 @@ def model_seeds(path):
 
 
 def seeds(models):
-    for path in filter(Path.is_file, models.rglob("*.mlmodel")):
-        if path.stat().st_size <= LARGEST:
+    for path in models.rglob("*.mlmodel"):
+        if path.is_file() and is_small(path):
             yield from model_seeds(path)
     for model in layer_models():
         yield "network", field(MODEL, model.SerializeToString())
     for pattern in ("*.mlpackage", "*.mlmodelc", "*.mlmodel"):
-        for path in sorted(models.rglob(pattern))[:ARCHIVES]:
+        for path in sorted(filter(is_small, models.rglob(pattern)))[:ARCHIVES]:
             for method in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
                 yield "archive", field(ARCHIVE, zipped(path, method))
     for expression in EXPRESSIONS:
