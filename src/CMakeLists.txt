@@ -20,6 +20,10 @@ file(GLOB simd_sources CONFIGURE_DEPENDS cpu/simd/*.cc classic/simd/*.cc)
 set(simd_options -O3 -fno-math-errno -ffp-contract=fast)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   list(APPEND simd_options -march=x86-64-v2 -DHWY_DISABLE_PCLMUL_AES)
+else()
+  # This turns off Highway's choice at run time on Arm, where its NEON asks for AES too. Every
+  # 64-bit Arm has plain NEON, but a Raspberry Pi 4 has no AES.
+  list(APPEND simd_options -DTOOLCHAIN_MISS_SYS_AUXV_H)
 endif()
 set_source_files_properties(${simd_sources} PROPERTIES COMPILE_OPTIONS "${simd_options}"
   COMPILE_DEFINITIONS
