@@ -10,6 +10,8 @@ constexpr int64_t kBlock = simd::kSweepRows;
 constexpr int kLanes = 8;
 // A sweep costs the same for any number of rows; below this many, walking is cheaper.
 constexpr int64_t kFewestSweptRows = 40;
+// With more scores, a block that isn't full would take far more memory than its results.
+constexpr int64_t kMostPaddedScores = 4096;
 
 using Lanes = std::array<uint32_t, kLanes>;
 
@@ -158,7 +160,7 @@ class BlockScorer {
 
 void Forest::score(const Matrix& features, const Matrix& scores) const {
   int64_t row = 0;
-  if (features.rows() >= kFewestSweptRows) {
+  if (features.rows() >= (scores.width() <= kMostPaddedScores ? kFewestSweptRows : kBlock)) {
     BlockScorer scorer(*this);
     for (; features.rows() - row >= kFewestSweptRows; row += kBlock) {
       scorer.score(features, row, std::min(kBlock, features.rows() - row), scores);

@@ -17,7 +17,8 @@ ConvKernel::ConvKernel(std::string name, const Site& site)
 
 void ConvKernel::set_packed(int64_t bytes, uint64_t variant) {
   traits_.packed_inputs = {kWeights};
-  traits_.packed_bytes = bytes;
+  // A cropped transposed convolution may use no weight at all, and no step makes an empty tensor.
+  traits_.packed_bytes = std::max<int64_t>(bytes, 1);
   traits_.packed_key = hash_of(hash_bytes(traits_.name), variant, op_.groups, op_.transposed);
   for (const ops::Window& window : op_.window) {
     traits_.packed_key = hash_of(traits_.packed_key, window.stride, window.dilation);

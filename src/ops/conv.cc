@@ -6,6 +6,8 @@
 namespace pippin::ops {
 namespace {
 
+constexpr int64_t kMaxPhases = 1 << 16;
+
 // The positions `i` in [0, count) for which `i * stride + shift` lies in [0, size).
 std::pair<int64_t, int64_t> inside(int64_t count, int64_t stride, int64_t shift, int64_t size) {
   return {std::max<int64_t>(ceil_div(-shift, stride), 0),
@@ -64,6 +66,10 @@ std::vector<Type> Conv::infer(std::span<const Type> inputs) const {
   const Shape shape{x[0], transposed ? weights[1] * groups : weights[0],
                     output_size(window[0], x[2], transposed),
                     output_size(window[1], x[3], transposed)};
+  // Each place within a stride has its own taps, which a kernel lists.
+  require<UnsupportedError>(!transposed || window[0].stride * window[1].stride <= kMaxPhases,
+                            "the strides {}x{} are past the limit of {} pixels", window[0].stride,
+                            window[1].stride, kMaxPhases);
   require(inputs[2].shape == Shape{shape[1]}, "expected {} biases, got the shape {}", shape[1],
           inputs[2].shape);
   require(inputs.size() < 4 || inputs[3].shape == shape, "expected an addend of shape {}", shape);

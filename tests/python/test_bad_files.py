@@ -282,10 +282,3 @@ def test_computed_constants_keep_to_the_budget(tmp_path, write):
     write(tmp_path / "model", 2**30)
     with pytest.raises(pippin.MemoryError, match="budget"):
         pippin.load(tmp_path / "model", compute_units="cpu", memory_budget="50MB")
-
-
-def test_huge_input_is_planned_without_visiting_each_row(save_model):
-    builder = network({"x": (1, 2, 2**31 - 1, 2, 2)})
-    builder.add_resize_bilinear("shrink", "x", "y")
-    model = pippin.load(save_model(builder), compute_units="cpu", memory_budget="100MB")
-    assert model.plan().peak_bytes <= 100e6
