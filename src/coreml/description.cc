@@ -131,7 +131,10 @@ std::vector<FeatureDescription> read_features(const Message& owner, uint32_t num
   std::set<std::string_view> names;
   for (const Message& message : owner.messages(number, kMaxFeatures, "features")) {
     const std::string_view name = message.text(1);
-    require(names.insert(name).second, "two {}s are named '{}'", role, name);
+    const bool is_new = names.insert(name).second;
+    // coremltools lists a tensor twice if the source model returns it twice.
+    if (!is_new && role == "output") continue;
+    require(is_new, "two {}s are named '{}'", role, name);
     FeatureDescription feature{.name = std::string(name), .summary = std::string(message.text(2))};
     try {
       read_type(message.message(3), feature);

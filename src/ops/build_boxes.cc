@@ -104,7 +104,8 @@ Survivors non_maximum_suppression(Builder& b, const Suppression& layer) {
 
   const std::vector<ValueId> boxes =
       split(b, cast(b, sorted(layer.boxes), DType::float32), 2, {2, 2});
-  const ValueId half = mul(b, call(b, Function::abs, {boxes[1]}), 0.5);
+  // A box of negative size overlaps nothing, as in torchvision.
+  const ValueId half = mul(b, call(b, Function::relu, {boxes[1]}), 0.5);
   const ValueId corners = concat(b, {sub(b, boxes[0], half), add(b, boxes[0], half)}, 2);
   const ValueId eligible =
       call(b, Function::max,

@@ -5,6 +5,7 @@ import numpy as np
 import pippin
 import pytest
 import torch
+import torchvision
 from coremltools.converters.mil import Builder as mb
 from coremltools.converters.mil.mil import types
 from numpy.testing import assert_allclose, assert_array_equal
@@ -151,6 +152,21 @@ def test_suppression_keeps_the_best_box_when_none_survives(run):
 
     boxes, scores = np.float32([[[5, 5, 6, 6], [7, 7, 8, 8]]]), np.float32([[[0.1], [0.15]]])
     assert_array_equal(run(indices, ct.target.iOS16, boxes=boxes, scores=scores), [[1, -1]])
+
+
+class Suppression(torch.nn.Module):
+    def forward(self, boxes, scores):
+        kept = torchvision.ops.nms(boxes, scores, 0.2)
+        return kept, kept
+
+
+def test_inverted_boxes_and_an_output_that_is_returned_twice(load_model):
+    boxes = torch.tensor([[0, 0, 4, 4], [4, 4, 0, 0], [0, 4, 4, 0], [0, 0, 4, 3.0]])
+    scores = torch.tensor([4, 3, 2, 1.0])
+    inputs = [ct.TensorType("boxes", boxes.shape), ct.TensorType("scores", scores.shape)]
+    model = load_model(ct.convert(torch.jit.trace(Suppression(), (boxes, scores)), inputs=inputs))
+    kept = only(model.predict({"boxes": boxes, "scores": scores}))
+    assert_array_equal(kept, Suppression()(boxes, scores)[0])
 
 
 @pytest.mark.parametrize("kind", ["linear", "lut"])

@@ -1,10 +1,8 @@
 """Loops, branches and shapes that depend on data."""
 
-import coremltools as ct
 import numpy as np
 import pippin
 import pytest
-import torch
 from coremltools.converters.mil import Builder as mb
 from numpy.testing import assert_allclose, assert_array_equal
 from programs import convert, only
@@ -90,37 +88,16 @@ def test_a_loop_that_never_ends_is_stopped(load_model):
     assert only(model.predict({"x": [-1]})) == -1
 
 
-@pytest.mark.parametrize("precision", [ct.precision.FLOAT16, ct.precision.FLOAT32])
-@torch.no_grad()
-def test_pytorchs_gru_copies_no_tensor_in_a_turn(load_model, precision):
-    module = torch.nn.GRU(3, 5, bidirectional=True).eval()
-    model = load_model(
-        ct.convert(
-            torch.jit.trace(module, torch.zeros(4, 2, 3)),
-            inputs=[ct.TensorType("x", (ct.RangeDim(1, 100), 2, 3))],
-            outputs=[ct.TensorType("all"), ct.TensorType("last")],
-            compute_precision=precision,
-            skip_model_load=True,
-        ),
-        compute_units="cpu",
-    )
-    for steps in (1, 40):
-        x = torch.randn(steps, 2, 3)
-        outputs = model.predict({"x": x})
-        for name, expected in zip(["all", "last"], module(x), strict=True):
-            assert_allclose(outputs[name], expected, atol=5e-3)
-    assert not any("scatter" in step.kernel for step in model.plan({"x": x.shape}).steps)
+def test_a_counted_loop_too_long_to_unroll(load_model):
+    def count(x):
+        return mb.while_loop(
+            _cond=lambda i, _: mb.less(x=i, y=150_000),
+            _body=lambda i, y: (plus(i, 1), plus(y, x)),
+            loop_vars=(0, mb.abs(x=x)),
+        )[1]
 
-
-def test_rows_written_in_any_order(load_model):
-    def rewrite(x):
-        y = x
-        for row, mode in [(3, "update"), (1, "add"), (3, "add")]:
-            y = mb.scatter(data=y, indices=[row], updates=np.float32([10]), mode=mode)
-        return mb.add(x=y, y=mb.mul(x=mb.gather(x=y, indices=3), y=mb.gather(x=y, indices=[2])))
-
-    result = only(load_model(convert(rewrite, x=X)).predict({"x": X}))
-    assert_array_equal(result, np.float32([1, 8, 3, 20]) + 20 * 3)
+    model = load_model(convert(count, x=X), compute_units="cpu")
+    assert_array_equal(only(model.predict({"x": X})), abs(X) + 150_000 * X)
 
 
 def test_branches_read_what_came_before_them(load_model):

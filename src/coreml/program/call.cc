@@ -3,7 +3,6 @@
 #include <cctype>
 #include <cmath>
 #include "coreml/program/patch.h"
-#include "coreml/program/rows.h"
 
 namespace pippin::coreml::program {
 namespace {
@@ -95,8 +94,6 @@ void Lowering::lower(const Operation& operation) {
     if (result.id != Value::kNone && !result.items && declared.element != nullptr) {
       if (result.read_as) {
         result.read_as = declared.element->dtype;
-      } else if (result.rows.written) {
-        result.rows.dtype = declared.element->dtype;
       } else {
         result.id = ops::cast(b, result.id, declared.element->dtype);
       }
@@ -120,7 +117,7 @@ ValueId Lowering::tensor(const Value& value) {
     return constants_[value.literal.get()] = b.constant(to_constant(value.literal));
   }
   require(value.id != Value::kNone && !value.items, "expected a tensor, got a list or a state");
-  return value.rows.written ? join_rows(b, value) : apply_patches(b, value);
+  return apply_patches(b, value);
 }
 
 Call::Call(Lowering& lowering, const Operation& operation)
@@ -164,7 +161,7 @@ std::vector<ValueId> Call::tensors(std::string_view name) {
 Shape Call::shape(std::string_view name) {
   const Value& argument = value(name);
   if (argument.literal) return argument.literal->shape;
-  return b.shape(argument.read_as || argument.rows.written ? argument.id : tensor(name));
+  return b.shape(argument.read_as ? argument.id : tensor(name));
 }
 
 std::vector<double> Call::numbers(std::string_view name, double guess) {

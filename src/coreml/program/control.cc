@@ -10,6 +10,8 @@ namespace {
 
 using namespace ops;
 
+// Past this many, unrolling costs more in planning than it saves in a prediction.
+constexpr int64_t kLongLoopLayers = 10'000;
 constexpr int64_t kMaxItems = 1'000'000;
 
 Values run(Call& c, size_t block, const Values& arguments) {
@@ -53,6 +55,14 @@ Loop::Variables tensors_of(Call& c, const Values& variables) {
   Loop::Variables tensors;
   for (const Value& variable : variables) tensors.emplace_back(c.lowering.tensor(variable));
   return tensors;
+}
+
+// With a constant condition, a loop that has no constant variable can't end.
+bool counts_over_data(Call& c, const Values& variables) {
+  const auto constants = std::ranges::count_if(variables, [&](const Value& variable) {
+    return variable.id == Value::kNone || c.b.is_constant(variable.id);
+  });
+  return constants > 0 && constants < std::ssize(variables);
 }
 
 Values repeated_turn(Call& c, Loop& loop, ValueId condition, const Values& initial) {
@@ -111,9 +121,11 @@ Values while_loop(Call& c) {
   if (std::optional<Values> after = of_tensors ? rolled_up(c, variables) : std::nullopt)
     return *after;
   Loop loop(c.b);
-  for (const int64_t layers = layers_in(c.operation);;) {
+  const int64_t layers = layers_in(c.operation);
+  for (int64_t turns = 0;; ++turns) {
     const ValueId condition = condition_of(c, run(c, 0, variables));
-    if (of_tensors && loop.depends_on_data(condition))
+    const bool is_long = turns * layers > kLongLoopLayers && counts_over_data(c, variables);
+    if (of_tensors && (is_long || loop.depends_on_data(condition)))
       return repeated_turn(c, loop, condition, variables);
     std::vector<ValueId> kept;
     for (const Value& variable : variables) {

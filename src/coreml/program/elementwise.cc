@@ -107,7 +107,7 @@ ValueId wrap(Builder& b, ValueId x, DType dtype) {
 Values convert(Call& c) {
   // The cast to the declared type follows every operation.
   const Value& x = c.value("x");
-  if ((x.read_as || x.rows.written) && is_float(c.dtype())) return {x};
+  if (x.read_as && is_float(c.dtype())) return {x};
   if (is_integer(c.dtype()) && size_of(c.dtype()) < sizeof(int32_t)) {
     const ValueId wide = cast(c.b, c.tensor(), DType::int32);
     Value result = wrap(c.b, wide, c.dtype());

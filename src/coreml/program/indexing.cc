@@ -1,6 +1,5 @@
 #include <cmath>
 #include "coreml/program/call.h"
-#include "coreml/program/rows.h"
 #include "ops/build_boxes.h"
 #include "ops/build_indexing.h"
 
@@ -42,37 +41,7 @@ Scatter::Mode mode_of(Call& c) {
       c.choice("mode", {"update", "add", "sub", "mul", "div", "max", "min"}, 1));
 }
 
-// The row of `data` that the indices name, if they are one constant for its first axis.
-std::optional<int64_t> known_row(Call& c, std::string_view data) {
-  if (c.lowering.bucket || !c.b.is_constant(c.tensor("indices")) || c.rank("indices") > 1 ||
-      c.shape("indices").elements() != 1 || axis_of(c.integer("axis", 0), c.rank(data)) != 0 ||
-      c.integer("batch_dims", 0) != 0)
-    return {};
-  const int64_t index = c.integer("indices");
-  return index >= 0 && index < c.shape(data)[0] ? std::optional(index) : std::nullopt;
-}
-
-ValueId gather_slices(Call& c) {
-  if (const auto index = c.value("x").rows.written ? known_row(c, "x") : std::nullopt) {
-    const ValueId row = read_row(c.b, c.value("x"), *index);
-    return c.rank("indices") == 0 ? squeeze(c.b, row, {0}) : row;
-  }
-  return gather(c.b, c.tensor(), axis_indices(c, "x"), c.integer("axis", 0),
-                c.integer("batch_dims", 0));
-}
-
-Value scatter_row(Call& c, int64_t index) {
-  const Value& given = c.value("data");
-  const Value data = given.rows.written ? given : split_rows(c.b, c.tensor("data"));
-  const ValueId old = read_row(c.b, data, index);
-  const ValueId update = reshape(c.b, c.tensor("updates"), c.b.shape(old));
-  return write_row(data, index, mode_of(c) == Scatter::Mode::add ? add(c.b, old, update) : update);
-}
-
-Values scatter_slices(Call& c) {
-  if (is_float(c.dtype()) && mode_of(c) <= Scatter::Mode::add) {
-    if (const auto index = known_row(c, "data")) return {scatter_row(c, *index)};
-  }
+ValueId scatter_slices(Call& c) {
   ValueId indices = axis_indices(c, "data");
   // Since iOS 17 a negative index is out of range.
   if (c.lowering.version >= 17) {
@@ -80,8 +49,8 @@ Values scatter_slices(Call& c) {
     indices =
         call(c.b, ops::Function::select, {negative, double{INT32_MAX}, indices}, DType::int32);
   }
-  return {scatter(c.b, mode_of(c), c.tensor("data"), indices, c.tensor("updates"),
-                  c.integer("axis", 0))};
+  return scatter(c.b, mode_of(c), c.tensor("data"), indices, c.tensor("updates"),
+                 c.integer("axis", 0));
 }
 
 Values top_k(Call& c) {
@@ -108,7 +77,11 @@ Values suppression(Call& c) {
 
 std::vector<Rule> indexing_rules() {
   return {
-      {"gather", gather_slices},
+      {"gather",
+       [](Call& c) {
+         return gather(c.b, c.tensor(), axis_indices(c, "x"), c.integer("axis", 0),
+                       c.integer("batch_dims", 0));
+       }},
       {"gather_along_axis",
        [](Call& c) {
          return gather_along_axis(c.b, c.tensor(), axis_indices(c, "x"), c.integer("axis", 0));

@@ -22,17 +22,6 @@ struct Patch {
   std::vector<Cut> cuts;
 };
 
-struct Row {
-  int64_t index = 0;
-  ValueId id = 0;
-};
-
-/// Rows that replace those of a tensor; see `rows.h`.
-struct Rows {
-  std::shared_ptr<const std::vector<Row>> written;  ///< In order. Null for a plain tensor.
-  DType dtype = DType::float32;                     ///< What all the rows are read as.
-};
-
 /// What a variable stands for while a function is lowered.
 struct Value {
   static constexpr ValueId kNone = -1;
@@ -47,7 +36,6 @@ struct Value {
   /// patches pending, so that a slice of a KV cache, and a write to it, cost only what they touch.
   std::optional<DType> read_as;
   std::vector<Patch> patches;
-  Rows rows;
   /// Of a short vector that was joined from parts: each element, since some may be constant.
   std::vector<ValueId> elements;
   /// Of a cast to 16 bits: the integers before they wrapped.
