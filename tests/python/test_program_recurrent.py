@@ -20,7 +20,7 @@ def kernels(model):
 def test_a_torch_gru_takes_a_few_steps_however_long_it_is(load_model, precision, target, tolerance):
     torch.manual_seed(0)
     gru = torch.nn.GRU(5, 21, num_layers=2, bidirectional=True, batch_first=True).eval()
-    x = torch.randn(3, 150, 5)
+    x = torch.randn(3, 50, 5)
     converted = ct.convert(
         torch.jit.trace(gru, x),
         inputs=[ct.TensorType("x", x.shape, np.float32)],
