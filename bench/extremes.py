@@ -133,17 +133,16 @@ def network_loop(path: Path, count: int) -> None:
     save(path, network([layer([], "i", start), layer("x", "y"), loop]))
 
 
-def program_loop(path: Path, count: int, length: int = 1) -> None:
-    block = f"(int32 i, {VECTOR} v)"
-    test = f"{block} {{ bool more = less(x = i, y = int32({count})); }} -> (more);"
-    work = f"{VECTOR} v = tanh(x = v);" * length
-    body = f"{block} {{ int32 i = add(x = i, y = int32(1)); {work} }} -> (i, v);"
-    start = "loop_vars = (int32(0), x)"
-    save_program(path, [f"int32 n, {VECTOR} y = while_loop({start}) {{ {test} {body} }};"])
+def empty_loop(path: Path, count: int) -> None:
+    save(path, network([layer("x", "y"), {"loop": {"maxLoopIterations": count}}]))
 
 
-def long_program_loop(path: Path, count: int) -> None:
-    program_loop(path, count // 100, 100)
+def program_loop(path: Path, count: int) -> None:
+    """Only counts, since a long loop over data would not be unrolled."""
+    test = f"(int32 i) {{ bool more = less(x = i, y = int32({count})); }} -> (more);"
+    body = "(int32 i) { int32 i = add(x = i, y = int32(1)); } -> (i);"
+    loop = f"int32 n = while_loop(loop_vars = int32(0)) {{ {test} {body} }};"
+    save_program(path, [loop, "fp32 y = add(x = x, y = n);"])
 
 
 def tiled(path: Path, *repeats: int) -> None:

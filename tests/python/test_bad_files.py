@@ -248,7 +248,8 @@ def test_limits(save_model, make, reason):
     [
         (extremes.empty_operations, 1_000_001, "limit of 1000000 layers"),
         (extremes.empty_statements, 1_000_001, "limit of 1000000 layers"),
-        (extremes.long_program_loop, 200_000, "limit of 100000 layers"),
+        (extremes.program_loop, 50_000, "limit of 100000 layers"),
+        (extremes.empty_loop, 2**62, "limit of 100000 layers"),
         (extremes.doubled_constant, 2**37, "more than 68719476736 elements"),
         (extremes.tree_scores, 100_001, "limit is 100000"),
         (extremes.svm_classes, 4_097, "2 to 4096"),

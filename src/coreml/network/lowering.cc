@@ -165,7 +165,8 @@ Lowering::Flow Lowering::run_branch(const Statement& layer) {
 void Lowering::run_loop(const Statement& layer) {
   ops::Loop loop(b_);
   for (ValueId left = most_turns(layer);; left = ops::sub(b_, left, 1.0)) {
-    require<UnsupportedError>(++unrolled_ <= kMaxUnrolledLayers,
+    unrolled_ += 2;  // Counting and testing.
+    require<UnsupportedError>(unrolled_ <= kMaxUnrolledLayers,
                               "the model's loops run past the limit of {} layers",
                               kMaxUnrolledLayers);
     const ValueId condition = goes_on(layer, left);
