@@ -34,6 +34,9 @@ struct Term {
 struct Pointwise final : graph::Op {
   PIPPIN_PRIMITIVE("pointwise");
 
+  /// Whether it only hands on an input, as such a cast does.
+  bool is_cast() const { return terms.size() == 1 && terms.front().kind == Term::Kind::input; }
+
   std::vector<Term> terms;  ///< The last is the result.
   DType dtype = DType::float32;
 };

@@ -38,8 +38,7 @@ const Node* producer_of(const Graph& graph, ValueId value) {
 bool keeps_elements(const Node& node) {
   const auto* cast = node.as<Pointwise>();
   return node.as<Reshape>() != nullptr ||
-         (cast != nullptr && node.inputs.size() == 1 && cast->terms.size() == 1 &&
-          cast->terms.front().kind == Term::Kind::input);
+         (cast != nullptr && node.inputs.size() == 1 && cast->is_cast());
 }
 
 // What a value is a reshape or a cast of, as far as the turn made it.

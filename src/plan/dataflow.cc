@@ -19,8 +19,7 @@ using graph::ValueId;
 
 bool is_idle_cast(const graph::Graph& graph, const Node& node) {
   const auto* op = node.as<ops::Pointwise>();
-  return op != nullptr && op->terms.size() == 1 && node.inputs.size() == 1 &&
-         op->terms.front().kind == ops::Term::Kind::input &&
+  return op != nullptr && op->is_cast() && node.inputs.size() == 1 &&
          graph.shape(node.inputs[0]) == graph.shape(node.outputs[0]);
 }
 

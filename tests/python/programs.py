@@ -23,6 +23,18 @@ def convert(function, target=ct.target.iOS18, **examples):
     )
 
 
+def row_writer(row):
+    """Writes `row` into the state `rows`, of four such, at `at`, and gives each row's sum."""
+
+    def write(row, at, rows):
+        begin = mb.concat(values=[at, np.int32([0])], axis=0)
+        end = mb.add(x=begin, y=np.int32([1, 2]))
+        updated = mb.slice_update(x=mb.read_state(input=rows), update=row, begin=begin, end=end)
+        return mb.reduce_sum(x=mb.coreml_update_state(state=rows, value=updated), axes=[1])
+
+    return convert(write, row=row, at=np.int32([0]), rows=mb.StateTensorSpec((4, 2), types.fp16))
+
+
 def only(outputs):
     (value,) = outputs.values()
     return value

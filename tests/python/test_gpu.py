@@ -9,11 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pippin
 import pytest
-from coremltools.converters.mil import Builder as mb
-from coremltools.converters.mil.mil import types
 from PIL import Image
 from plain_networks import around_custom, picture_identity
-from programs import convert, only
+from programs import only, row_writer
 
 from examples.swish.swish import GPU_BODY, LEVELS, swish
 
@@ -154,14 +152,8 @@ def test_real_image_models_are_sound(shared_models, folder):
 
 
 def test_a_state_follows_the_device_that_uses_it(save_model):
-    def write(row, at, rows):
-        begin = mb.concat(values=[at, np.int32([0])], axis=0)
-        end = mb.add(x=begin, y=np.int32([1, 2]))
-        updated = mb.slice_update(x=mb.read_state(input=rows), update=row, begin=begin, end=end)
-        return mb.reduce_sum(x=mb.coreml_update_state(state=rows, value=updated), axes=[1])
-
-    row, rows = np.float16([[1, 2]]), mb.StateTensorSpec((4, 2), types.fp16)
-    path = save_model(convert(write, row=row, at=np.int32([0]), rows=rows))
+    row = np.float16([[1, 2]])
+    path = save_model(row_writer(row))
     gpu, cpu = pippin.load(path, **ON_GPU), pippin.load(path, compute_units="cpu")
     state, other = gpu.make_state(), gpu.make_state()
 

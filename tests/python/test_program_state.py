@@ -8,7 +8,7 @@ import torch
 from coremltools.converters.mil import Builder as mb
 from coremltools.converters.mil.mil import types
 from numpy.testing import assert_allclose, assert_array_equal
-from programs import convert, only
+from programs import convert, only, row_writer
 
 CONTEXT = 300
 
@@ -42,14 +42,8 @@ def test_the_budget_counts_a_state(save_model):
 
 
 def test_a_write_at_a_given_position(load_model):
-    def write(row, at, rows):
-        begin = mb.concat(values=[at, np.int32([0])], axis=0)
-        end = mb.add(x=begin, y=np.int32([1, 2]))
-        updated = mb.slice_update(x=mb.read_state(input=rows), update=row, begin=begin, end=end)
-        return mb.reduce_sum(x=mb.coreml_update_state(state=rows, value=updated), axes=[1])
-
-    row, rows = np.float16([[1, 2]]), mb.StateTensorSpec((4, 2), types.fp16)
-    model = load_model(convert(write, row=row, at=np.int32([0]), rows=rows))
+    row = np.float16([[1, 2]])
+    model = load_model(row_writer(row))
     state = model.make_state()
     model.predict({"row": row, "at": np.int32([3])}, state=state)
     sums = only(model.predict({"row": 2 * row, "at": np.int32([1])}, state=state))
