@@ -94,31 +94,34 @@ class GpuProgram final : public plan::Program {
   void upload(graph::WeightStore& store) {
     Context& context = loaded_.context;
     auto& weights = loaded_.weights;
-    std::vector<std::pair<const graph::Packing*, std::shared_ptr<Uploaded>>> missing;
+    std::vector<std::pair<int, std::shared_ptr<Uploaded>>> missing;
     int64_t total = 0;
     for (auto& [id, packing] : loaded_.schedule.weights) {
       packing.key = hash_of(packing.key, hash_bytes(context.description().id));
       weights[id] = std::reinterpret_pointer_cast<const Uploaded>(store.find(packing));
       if (weights[id]) continue;
       const auto fresh = std::make_shared<Uploaded>(Uploaded{{}, {nullptr, total}});
-      weights[id] = missing.emplace_back(&packing, fresh).second;
+      missing.emplace_back(id, fresh);
       total += round_up(packing.bytes, kDeviceAlignment);
     }
     const Handle block = context.allocate(total);
     std::vector<std::unique_ptr<Queue>> queues(loaded_.threads);
     parallel_for(std::ssize(missing), loaded_.threads, [&](int64_t i, int slot) {
-      const auto& [packing, uploaded] = missing[i];
+      const auto& [id, uploaded] = missing[i];
+      const graph::Packing& packing = loaded_.schedule.weights.at(id);
       uploaded->block = block;
       uploaded->address.memory = block.get();
-      if (packing->bytes == 0) return;
-      const Buffer packed(packing->bytes);
-      packing->fill(packed.data());
+      if (packing.bytes == 0) return;
+      const Buffer packed(packing.bytes);
+      packing.fill(packed.data());
       if (!queues[slot]) queues[slot] = context.make_queue();
       queues[slot]->upload(uploaded->address, packed.data(), packed.size());
       queues[slot]->finish();
     });
-    for (const auto& [packing, uploaded] : missing) {
-      store.keep(*packing, std::reinterpret_pointer_cast<const std::byte>(uploaded));
+    for (const auto& [id, uploaded] : missing) {
+      weights[id] = std::reinterpret_pointer_cast<const Uploaded>(
+          store.keep(loaded_.schedule.weights.at(id),
+                     std::reinterpret_pointer_cast<const std::byte>(uploaded)));
     }
     loaded_.schedule.weights.clear();
   }

@@ -1,7 +1,6 @@
 #include "graph/weight_store.h"
 
 #include <algorithm>
-#include <atomic>
 
 #include "base/arithmetic.h"
 #include "base/buffer.h"
@@ -12,7 +11,7 @@ namespace pippin::graph {
 std::vector<WeightStore::Packed> WeightStore::obtain(std::span<const Packing> packings,
                                                      int threads) {
   const std::lock_guard lock(mutex_);
-  std::erase_if(held_, [](const auto& entry) { return entry.second.expired(); });
+  forget_expired();
 
   std::vector<Packed> result(packings.size());
   std::map<std::pair<uint64_t, int64_t>, int64_t> offsets;
@@ -43,10 +42,13 @@ std::vector<WeightStore::Packed> WeightStore::obtain(std::span<const Packing> pa
     const Packing& packing = *missing[taken++];
     packing.fill(block->data() + offsets.at({packing.key, packing.bytes}));
   });
+  int64_t bytes = 0;
+  for (const Packing* packing : missing) bytes += packing->bytes;
+  const Packed whole = counted(Packed(block, block->data()), bytes);
   for (size_t i = 0; i < packings.size(); ++i) {
     if (result[i]) continue;
     const std::pair id{packings[i].key, packings[i].bytes};
-    result[i] = Packed(block, block->data() + offsets.at(id));
+    result[i] = Packed(whole, whole.get() + offsets.at(id));
     held_[id] = result[i];
   }
   return result;
@@ -58,16 +60,29 @@ WeightStore::Packed WeightStore::find(const Packing& packing) {
   return found != held_.end() ? found->second.lock() : nullptr;
 }
 
-void WeightStore::keep(const Packing& packing, const Packed& packed) {
+WeightStore::Packed WeightStore::keep(const Packing& packing, Packed packed) {
   const std::lock_guard lock(mutex_);
+  forget_expired();
+  packed = counted(std::move(packed), packing.bytes);
   held_[{packing.key, packing.bytes}] = packed;
+  return packed;
 }
 
-int64_t WeightStore::held_bytes() {
-  const std::lock_guard lock(mutex_);
-  int64_t bytes = 0;
-  for (const auto& [id, packed] : held_) bytes += packed.expired() ? 0 : id.second;
-  return bytes;
+WeightStore::Packed WeightStore::counted(Packed packed, int64_t bytes) const {
+  const std::byte* data = packed.get();
+  *bytes_ += bytes;
+  // A deleter lives as long as weak pointers do, so it lets go of the weights itself.
+  return {data, [packed = std::move(packed), total = bytes_, bytes](const std::byte*) mutable {
+            packed.reset();
+            *total -= bytes;
+          }};
+}
+
+// Only once the entries have doubled, since a pipeline comes here for each of its stages.
+void WeightStore::forget_expired() {
+  if (held_.size() <= 2 * last_live_) return;
+  std::erase_if(held_, [](const auto& entry) { return entry.second.expired(); });
+  last_live_ = held_.size();
 }
 
 }  // namespace pippin::graph

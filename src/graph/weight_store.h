@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -29,14 +30,21 @@ class WeightStore {
   /// For weights that lie elsewhere, such as on a GPU, under a key that tells the place apart. The
   /// pointer is whatever the keeper needs; null if none is held.
   Packed find(const Packing& packing);
-  void keep(const Packing& packing, const Packed& packed);
+  /// Returns the pointer to hold instead of `packed`.
+  [[nodiscard]] Packed keep(const Packing& packing, Packed packed);
 
   /// The bytes of the packings that some plan still uses.
-  int64_t held_bytes();
+  int64_t held_bytes() const { return *bytes_; }
 
  private:
+  Packed counted(Packed packed, int64_t bytes) const;
+  void forget_expired();
+
   std::mutex mutex_;
   std::map<std::pair<uint64_t, int64_t>, std::weak_ptr<const std::byte>> held_;
+  size_t last_live_ = 0;
+  /// Shared with the weights, which may outlive the store.
+  std::shared_ptr<std::atomic<int64_t>> bytes_ = std::make_shared<std::atomic<int64_t>>();
 };
 
 }  // namespace pippin::graph

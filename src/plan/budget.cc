@@ -38,7 +38,7 @@ class Planner {
  public:
   Planner(const graph::Graph& graph, const Options& options)
       : graph_(graph),
-        threads_(options.threads ? *options.threads : usable_cores()),
+        threads_(thread_count(options.threads)),
         precision_(options.precision),
         may_narrow_(options.precision == Precision::fast) {}
 

@@ -109,7 +109,7 @@ class Compiler {
         gpu::try_custom_layers(segment.graph, options_);
         segment.program =
             gpu::make_program(std::move(schedules[&segment]), gpu::open_device(options_.gpu),
-                              options_.threads.value_or(usable_cores()), weights_);
+                              thread_count(options_.threads), weights_);
       } else {
         segment.program = compile_share(segment.graph, fixed_bytes, sharers--);
         fixed_bytes += segment.program->plan().peak_bytes;

@@ -78,7 +78,7 @@ std::vector<double> estimate_cpu(const graph::Graph& graph, const Options& optio
   // A thread is worth waking for about this much work.
   constexpr double kCyclesPerThread = 20000;
   constexpr double kCallCycles = 200;
-  const auto threads = static_cast<double>(options.threads ? *options.threads : usable_cores());
+  const auto threads = static_cast<double>(thread_count(options.threads));
   // Ports of float16 are copied, to or from the float32 that kernels take.
   std::set<graph::ValueId> copied;
   for (const auto* ports : {&graph.inputs, &graph.outputs}) {

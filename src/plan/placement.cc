@@ -76,7 +76,7 @@ Estimates estimate(const graph::Graph& graph, const gpu::Target& target, const O
   Estimates result{
       estimate_cpu(graph, options), {}, std::vector<double>(count), std::vector<double>(count + 1)};
   result.gpu = gpu_seconds(schedule, result.cpu);
-  const int threads = options.threads.value_or(usable_cores());
+  const int threads = thread_count(options.threads);
 
   // By value: the first and the last node that reads or makes it.
   std::map<ValueId, std::pair<size_t, size_t>> uses;

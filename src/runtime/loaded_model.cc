@@ -19,11 +19,11 @@ namespace {
 constexpr int kMaxThreads = 1024;
 constexpr int64_t kLargestTriedSize = 1024;
 
-int thread_count(const Options& options) {
-  if (!options.threads) return usable_cores();
-  require<InputError>(*options.threads >= 1 && *options.threads <= kMaxThreads,
-                      "threads must be from 1 to {}, not {}", kMaxThreads, *options.threads);
-  return *options.threads;
+int checked_threads(const Options& options) {
+  const int threads = thread_count(options.threads);
+  require<InputError>(!options.threads || (threads >= 1 && threads <= kMaxThreads),
+                      "threads must be from 1 to {}, not {}", kMaxThreads, threads);
+  return threads;
 }
 
 // The planner knows layers by name only. A pin by name wins over one by kind.
@@ -152,7 +152,7 @@ void at_declared_shapes(const graph::Stage& stage,
 
 LoadedModel::LoadedModel(graph::Definition definition, const Options& options)
     : definition_(std::move(definition)),
-      threads_(thread_count(options)),
+      threads_(checked_threads(options)),
       output_pool_(2 * definition_.description.outputs.size()) {
   Options resolved = options;
   resolved.threads = threads_;

@@ -32,76 +32,78 @@ PlanCache::Lease::~Lease() {
 
 PlanCache::Compiled PlanCache::compiled(const Request& request) {
   Lock lock(mutex_);
-  return find_or_compile(request, lock);
+  return find_or_compile(shelves_[&request.stage], request, lock);
 }
 
 PlanCache::Lease PlanCache::lease(const Request& request, const void* owner) {
   Lock lock(mutex_);
-  const Compiled network = find_or_compile(request, lock);
+  Shelf& shelf = shelves_[&request.stage];
+  const Compiled network = find_or_compile(shelf, request, lock);
   for (;;) {
-    Slot* idle = find_idle(*network, owner, false);
+    Slot* idle = shelf.find_idle(*network, owner, false);
     if (idle == nullptr) {
       if (fits(network->workspace_bytes())) break;
-      idle = find_idle(*network, owner, true);
+      idle = shelf.find_idle(*network, owner, true);
     }
     if (idle != nullptr) {
       idle->busy = true;
       idle->owner = owner;
       return {*this, *idle};
     }
-    if (drop_idle(&request.stage)) continue;
+    if (drop_idle(shelf, request.stage)) continue;
     // The planner has made one prediction fit.
     if (!any_busy()) break;
     wait(request, lock);
   }
 
-  const auto slot = slots_.insert(slots_.end(), Slot{.network = network, .owner = owner});
-  trim_idle(*slot);
+  Slot& slot = shelf.slots.emplace_back(Slot{.network = network, .owner = owner});
+  workspace_bytes_ += network->workspace_bytes();
+  trim_idle(shelf, slot);
   lock.unlock();
   try {
-    slot->workspace = std::make_unique<Workspace>(*network);
+    slot.workspace = std::make_unique<Workspace>(*network);
   } catch (...) {
     lock.lock();
-    slots_.erase(slot);
+    drop_slots(shelf, [&](const Slot& each) { return &each == &slot; });
     changed_.notify_all();
     throw;
   }
-  return {*this, *slot};
+  return {*this, slot};
 }
 
 void PlanCache::release(const void* owner) {
   const Lock lock(mutex_);
-  slots_.remove_if([owner](const Slot& slot) { return slot.owner == owner && !slot.busy; });
+  for (auto& [stage, shelf] : shelves_)
+    drop_slots(shelf, [owner](const Slot& slot) { return slot.owner == owner && !slot.busy; });
 }
 
 bool PlanCache::has_room_for(int workspaces) {
   const Lock lock(mutex_);
-  return std::ranges::all_of(networks_, [&](const Compiled& network) {
-    const int64_t bytes = workspaces * network->workspace_bytes();
-    return network->workspace_bytes() <= kLargestSpread &&
+  return all_networks([&](const CompiledNetwork& network) {
+    const int64_t bytes = workspaces * network.workspace_bytes();
+    return network.workspace_bytes() <= kLargestSpread &&
            reserved_ + weight_bytes_ + bytes <= budget_;
   });
 }
 
-PlanCache::Compiled PlanCache::find_or_compile(const Request& request, Lock& lock) {
+PlanCache::Compiled PlanCache::find_or_compile(Shelf& shelf, const Request& request, Lock& lock) {
   require<DeviceError>(!lost_gpu_,
                        "the model runs on a GPU, which can't be used after fork; start processes "
                        "with 'spawn', or load the model with compute units 'cpu'");
-  const auto of_stage = [&](const Compiled& network) { return network->stage == &request.stage; };
+  std::list<Compiled>& networks = shelf.networks;
   for (;;) {
-    const auto found = std::ranges::find_if(networks_, [&](const Compiled& network) {
-      return of_stage(network) && network->specialization.shapes == request.shapes.shapes &&
+    const auto found = std::ranges::find_if(networks, [&](const Compiled& network) {
+      return network->specialization.shapes == request.shapes.shapes &&
              network->specialization.history == request.shapes.history;
     });
-    if (found != networks_.end()) {
-      networks_.splice(networks_.begin(), networks_, found);
+    if (found != networks.end()) {
+      networks.splice(networks.begin(), networks, found);
       return *found;
     }
     if (!compiling_) {
       // At worst the new plan shares no packed weights with the others.
-      const auto sibling = std::ranges::find_if(networks_, of_stage);
-      if (sibling == networks_.end() || fits((*sibling)->program->plan().weight_bytes)) break;
-      if (drop_idle(&request.stage)) continue;
+      if (networks.empty() || fits(networks.front()->program->plan().weight_bytes)) break;
+      if (drop_idle(shelf, request.stage)) continue;
       if (!any_busy()) break;
     }
     wait(request, lock);
@@ -128,73 +130,82 @@ PlanCache::Compiled PlanCache::find_or_compile(const Request& request, Lock& loc
   }
   finish();
 
-  networks_.push_front(network);
-  if (static_cast<size_t>(std::ranges::count_if(networks_, of_stage)) >
-      (network->has_decisions ? kMaxSegmentsPerStage : kMaxPlansPerStage)) {
-    const auto oldest =
-        std::prev(std::find_if(networks_.rbegin(), networks_.rend(), of_stage).base());
-    slots_.remove_if([&](const Slot& slot) { return slot.network == *oldest && !slot.busy; });
-    networks_.erase(oldest);
+  networks.push_front(network);
+  if (networks.size() > (network->has_decisions ? kMaxSegmentsPerStage : kMaxPlansPerStage)) {
+    drop_slots(shelf,
+               [&](const Slot& slot) { return slot.network == networks.back() && !slot.busy; });
+    networks.pop_back();
   }
-  count_weights();
+  count_weights(shelf);
   return network;
 }
 
-PlanCache::Slot* PlanCache::find_idle(const CompiledNetwork& network, const void* owner,
-                                      bool any_owner) {
-  const auto found = std::ranges::find_if(slots_, [&](const Slot& slot) {
+PlanCache::Slot* PlanCache::Shelf::find_idle(const CompiledNetwork& network, const void* owner,
+                                             bool any_owner) {
+  const auto found = std::ranges::find_if(slots, [&](const Slot& slot) {
     return slot.network.get() == &network && !slot.busy && (any_owner || slot.owner == owner);
   });
-  return found == slots_.end() ? nullptr : &*found;
+  return found == slots.end() ? nullptr : &*found;
 }
 
-void PlanCache::trim_idle(const Slot& newest) {
-  slots_.sort([](const Slot& a, const Slot& b) { return a.last_use > b.last_use; });
+void PlanCache::drop_slots(Shelf& shelf, FunctionRef<bool(Slot&)> drops) {
+  shelf.slots.remove_if([&](Slot& slot) {
+    if (!drops(slot)) return false;
+    workspace_bytes_ -= slot.network->workspace_bytes();
+    return true;
+  });
+}
+
+void PlanCache::trim_idle(Shelf& shelf, const Slot& newest) {
+  shelf.slots.sort([](const Slot& a, const Slot& b) { return a.last_use > b.last_use; });
   int64_t kept = 0;
-  slots_.remove_if([&](const Slot& slot) {
-    if (slot.busy || slot.owner != newest.owner || slot.network == newest.network ||
-        slot.network->stage != newest.network->stage) {
-      return false;
-    }
+  drop_slots(shelf, [&](const Slot& slot) {
+    if (slot.busy || slot.owner != newest.owner || slot.network == newest.network) return false;
     kept += slot.network->workspace_bytes();
     return kept > kMaxIdleBytes;
   });
 }
 
 bool PlanCache::fits(int64_t bytes) const {
-  for (const Slot& slot : slots_) bytes += slot.network->workspace_bytes();
-  return reserved_ + weight_bytes_ + bytes <= budget_;
+  return reserved_ + weight_bytes_ + workspace_bytes_ + bytes <= budget_;
 }
 
-// Drops a workspace, or failing that an unused plan of `stage`. The other stages keep to their own
+// Drops a workspace, or failing that an unused plan, of `stage`. The other stages keep to their own
 // shares of the budget.
-bool PlanCache::drop_idle(const graph::Stage* stage) {
-  auto oldest = slots_.end();
-  for (auto slot = slots_.begin(); slot != slots_.end(); ++slot) {
-    if (slot->busy || slot->network->stage != stage) continue;
-    if (oldest == slots_.end() || slot->last_use < oldest->last_use) oldest = slot;
-  }
-  if (oldest != slots_.end()) {
-    slots_.erase(oldest);
+bool PlanCache::drop_idle(Shelf& shelf, const graph::Stage& stage) {
+  const auto oldest = std::ranges::min_element(
+      shelf.slots, {}, [](const Slot& slot) { return std::pair(slot.busy, slot.last_use); });
+  if (oldest != shelf.slots.end() && !oldest->busy) {
+    drop_slots(shelf, [dropped = &*oldest](const Slot& slot) { return &slot == dropped; });
     return true;
   }
   // A network that can't be lowered again has only the plan that it was loaded with.
-  if (compiling_ || !std::get<graph::Network>(stage->body).lower) return false;
-  const auto unused = std::find_if(networks_.rbegin(), networks_.rend(), [&](const Compiled& held) {
-    return held->stage == stage && held.use_count() == 1;
-  });
-  if (unused == networks_.rend()) return false;
-  networks_.erase(std::prev(unused.base()));
-  count_weights();
+  if (compiling_ || !std::get<graph::Network>(stage.body).lower) return false;
+  const auto unused = std::find_if(shelf.networks.rbegin(), shelf.networks.rend(),
+                                   [](const Compiled& held) { return held.use_count() == 1; });
+  if (unused == shelf.networks.rend()) return false;
+  shelf.networks.erase(std::prev(unused.base()));
+  count_weights(shelf);
   return true;
 }
 
-bool PlanCache::any_busy() const { return std::ranges::any_of(slots_, &Slot::busy); }
+bool PlanCache::any_busy() const {
+  return std::ranges::any_of(shelves_, [](const auto& entry) {
+    return std::ranges::any_of(entry.second.slots, &Slot::busy);
+  });
+}
 
-void PlanCache::count_weights() {
+bool PlanCache::all_networks(FunctionRef<bool(const CompiledNetwork&)> holds) const {
+  return std::ranges::all_of(shelves_, [&](const auto& entry) {
+    return std::ranges::all_of(entry.second.networks,
+                               [&](const Compiled& network) { return holds(*network); });
+  });
+}
+
+void PlanCache::count_weights(const Shelf& shelf) {
   weight_bytes_ = weights_->held_bytes();
-  // Weights on a GPU are not in the store.
-  for (const Compiled& network : networks_) {
+  // The store leaves out padding, and may be new since a fork.
+  for (const Compiled& network : shelf.networks) {
     weight_bytes_ = std::max(weight_bytes_, network->program->plan().weight_bytes);
   }
 }
@@ -214,16 +225,17 @@ void PlanCache::forget_other_threads() {
   new (&changed_) std::condition_variable;
   waiting_ = 0;
   // Even freeing GPU memory would call a driver whose threads are gone.
-  if (std::ranges::any_of(
-          networks_, [](const Compiled& held) { return !held->program->plan().gpu.empty(); })) {
+  if (!all_networks([](const CompiledNetwork& held) { return held.program->plan().gpu.empty(); })) {
     lost_gpu_ = true;
-    std::ignore = new auto(std::pair(std::move(slots_), std::move(networks_)));
+    std::ignore = new auto(std::exchange(shelves_, {}));
     std::ignore = weights_.release();
   }
-  slots_.remove_if([](Slot& slot) {
-    if (slot.busy) std::ignore = slot.workspace.release();
-    return slot.busy;
-  });
+  for (auto& [stage, shelf] : shelves_) {
+    drop_slots(shelf, [](Slot& slot) {
+      if (slot.busy) std::ignore = slot.workspace.release();
+      return slot.busy;
+    });
+  }
   if (std::exchange(compiling_, false)) {
     std::ignore = weights_.release();
     weights_ = std::make_unique<graph::WeightStore>();

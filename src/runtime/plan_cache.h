@@ -2,7 +2,9 @@
 
 #include <condition_variable>
 #include <list>
+#include <unordered_map>
 
+#include "base/function_ref.h"
 #include "runtime/compiled_network.h"
 #include "runtime/fork_safe_mutex.h"
 
@@ -71,13 +73,22 @@ class PlanCache {
     uint64_t last_use = 0;
   };
 
-  Compiled find_or_compile(const Request& request, Lock& lock);
-  Slot* find_idle(const CompiledNetwork& network, const void* owner, bool any_owner);
-  void trim_idle(const Slot& newest);
+  /// What is held for one stage.
+  struct Shelf {
+    std::list<Compiled> networks;  ///< The latest used first.
+    std::list<Slot> slots;
+
+    Slot* find_idle(const CompiledNetwork& network, const void* owner, bool any_owner);
+  };
+
+  Compiled find_or_compile(Shelf& shelf, const Request& request, Lock& lock);
+  void drop_slots(Shelf& shelf, FunctionRef<bool(Slot&)> drops);
+  void trim_idle(Shelf& shelf, const Slot& newest);
   bool fits(int64_t bytes) const;
-  bool drop_idle(const graph::Stage* stage);
+  bool drop_idle(Shelf& shelf, const graph::Stage& stage);
   bool any_busy() const;
-  void count_weights();
+  bool all_networks(FunctionRef<bool(const CompiledNetwork&)> holds) const;
+  void count_weights(const Shelf& shelf);
   void wait(const Request& request, Lock& lock);
   void forget_other_threads();
 
@@ -88,8 +99,8 @@ class PlanCache {
   bool compiling_ = false;  ///< One at a time, and only that thread touches `weights_`.
   std::unique_ptr<graph::WeightStore> weights_ = std::make_unique<graph::WeightStore>();
   int64_t weight_bytes_ = 0;
-  std::list<Compiled> networks_;  ///< The latest used first.
-  std::list<Slot> slots_;
+  int64_t workspace_bytes_ = 0;
+  std::unordered_map<const graph::Stage*, Shelf> shelves_;
   uint64_t clock_ = 0;
   bool lost_gpu_ = false;  ///< This is a forked child of a process whose plans use a GPU.
   ForkSafeMutex mutex_{[this] { forget_other_threads(); }};
