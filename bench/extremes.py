@@ -9,6 +9,7 @@ from typing import Any
 from coremltools.proto.Model_pb2 import Model
 
 TANH: dict[str, Any] = {"activation": {"tanh": {}}}
+ADD_ONE: dict[str, Any] = {"add": {"alpha": 1}}
 VECTOR = "tensor<fp32, [4]>"
 
 
@@ -112,7 +113,7 @@ def ports(path: Path, count: int) -> None:
 
 
 def stages(path: Path, count: int) -> None:
-    models = [network([layer([x], y)], inputs=[x], outputs=[y]) for x, y in links(count)]
+    models = [network([layer([x], y, ADD_ONE)], inputs=[x], outputs=[y]) for x, y in links(count)]
     save(path, described(pipeline={"models": models}))
 
 
@@ -123,14 +124,25 @@ def nested_pipelines(path: Path, count: int) -> None:
     save(path, model)
 
 
-def network_loop(path: Path, count: int) -> None:
+def network_loop(path: Path, count: int, width: int = 1) -> None:
     """Counts to `count` in its condition, so that no reader can know the turns beforehand."""
     start = {"loadConstantND": {"shape": [1], "data": {"floatValue": [0]}}}
     test = [layer("i", "more", {"lessThan": {"alpha": count}})]
-    body = [layer("i", "i", {"add": {"alpha": 1}}), layer("y", "y")]
+    spread = layer("i", "unused", {"tile": {"reps": [width]}})
+    body = [layer("i", "i", ADD_ONE), spread, layer("y", "y", ADD_ONE)]
     parts = {"conditionNetwork": {"layers": test}, "bodyNetwork": {"layers": body}}
     loop = {"loop": {"conditionVar": "more", **parts}}
-    save(path, network([layer([], "i", start), layer("x", "y"), loop]))
+    save(path, network([layer([], "i", start), layer("x", "y", {"copy": {}}), loop]))
+
+
+def loop_of_constants(path: Path, count: int) -> None:
+    network_loop(path, count, 4096)
+
+
+def many_loops(path: Path, count: int) -> None:
+    body = {"layers": [layer("y", "y", ADD_ONE)]}
+    loop = {"loop": {"maxLoopIterations": 5000, "bodyNetwork": body}}
+    save(path, network([layer("x", "y"), *[loop] * count]))
 
 
 def empty_loop(path: Path, count: int) -> None:
@@ -138,11 +150,40 @@ def empty_loop(path: Path, count: int) -> None:
 
 
 def program_loop(path: Path, count: int) -> None:
-    """Only counts, since a long loop over data would not be unrolled."""
+    """Counts to `count`, and adds that to x."""
     test = f"(int32 i) {{ bool more = less(x = i, y = int32({count})); }} -> (more);"
     body = "(int32 i) { int32 i = add(x = i, y = int32(1)); } -> (i);"
     loop = f"int32 n = while_loop(loop_vars = int32(0)) {{ {test} {body} }};"
     save_program(path, [loop, "fp32 y = add(x = x, y = n);"])
+
+
+def list_loop(path: Path, count: int, width: int = 1) -> None:
+    """A loop of `count` layers in all, which can only be unrolled since it writes to a list."""
+    variables = "(int32 i, fp32 l)"
+    test = f"bool more = less(x = i, y = int32({-(-count // 6)}));"
+    body = f"""fp32 t = tile(x = tensor<fp32, [1]>([1]), reps = tensor<int32, [1]>([{width}]));
+        fp32 s = sin(x = x); fp32 l = list_write(ls = l, index = int32(0), value = s);
+        int32 i = add(x = i, y = int32(1));"""
+    blocks = f"{variables} {{ {test} }} -> (more); {variables} {{ {body} }} -> (i, l);"
+    first, last = "fp32 l = make_list();", "fp32 y = list_read(ls = l, index = int32(0));"
+    loop = f"int32 i, fp32 l = while_loop(loop_vars = (int32(0), l)) {{ {blocks} }};"
+    save_program(path, [first, loop, last])
+
+
+def list_loop_of_constants(path: Path, count: int) -> None:
+    list_loop(path, count, 4096)
+
+
+def expanding_layers(path: Path, count: int) -> None:
+    """A few layers that make `count` tensors, the items of a list."""
+    indices = f"int32 i = range_1d(start = int32(0), end = int32({count}), step = int32(1));"
+    spread = f"fp32 t = tile(x = x, reps = tensor<int32, [1]>([{count}]));"
+    scatter = "fp32 l = make_list(); fp32 l = list_scatter(ls = l, indices = i, value = t);"
+    save_program(path, [indices, spread, scatter, "fp32 y = list_gather(ls = l, indices = i);"])
+
+
+def wordy_layers(path: Path, count: int) -> None:
+    save(path, network([layer("x", "y" * 100)] * count))
 
 
 def tiled(path: Path, *repeats: int) -> None:

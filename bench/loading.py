@@ -35,6 +35,11 @@ GROWING: dict[Writer, int] = {
     extremes.summed_branches: 100_000,
     extremes.ports: 100_000,
     extremes.stages: 9_000,
+    extremes.network_loop: 1_000_000,
+    extremes.loop_of_constants: 1_000_000,
+    extremes.program_loop: 1_000_000,
+    extremes.empty_loop: 1_000_000,
+    extremes.many_loops: 1_000,
 }
 
 # Each is one past its limit in docs/limits.md.
@@ -43,9 +48,10 @@ REFUSED: dict[Writer, int] = {
     extremes.idle_chain: 1_000_001,
     extremes.program_chain: 1_000_001,
     extremes.empty_operations: 1_000_001,
-    extremes.network_loop: 100_001,
-    extremes.empty_loop: 100_001,
-    extremes.program_loop: 100_001,
+    extremes.wordy_layers: 1_000_001,
+    extremes.list_loop: 100_001,
+    extremes.list_loop_of_constants: 100_001,
+    extremes.expanding_layers: 1_000_000,
     extremes.stages: 10_001,
     extremes.ports: 100_001,
     extremes.axes: 9,

@@ -21,11 +21,14 @@ class Bytes : public std::enable_shared_from_this<Bytes> {
 
   std::string_view view() const { return view_; }
 
-  /// Keeps these bytes alive while `part` of them is read. Dropping it takes that part's pages out
-  /// of the process's memory, so that weights are resident once, in their packed form.
+  /// Takes the pages of a part out of the process's memory. It can still be read.
+  void evict(std::string_view part) const;
+
+  /// Keeps these bytes alive while `part` of them is read. Dropping it evicts that part, so that
+  /// weights are resident once, in their packed form.
   std::shared_ptr<const void> lease(std::string_view part) const;
 
-  /// Keeps these bytes alive too; calling it takes the pages of a part out of memory.
+  /// Keeps these bytes alive too; calling it evicts a part.
   std::function<void(std::string_view)> releaser() const {
     return [self = shared_from_this()](std::string_view part) { self->evict(part); };
   }
@@ -35,8 +38,6 @@ class Bytes : public std::enable_shared_from_this<Bytes> {
   int64_t detach() const;
 
  private:
-  void evict(std::string_view part) const;
-
   std::string held_;
   std::string_view view_;
   bool mapped_ = false;

@@ -1,5 +1,7 @@
 #include "coreml/limits.h"
 
+#include <utility>
+
 #include "base/fail.h"
 #include "graph/type.h"
 
@@ -21,6 +23,13 @@ Shape checked_shape(std::span<const int64_t> sizes) {
   require(elements <= graph::kMaxElements, "the shape {} is past the limit of {} elements", shape,
           graph::kMaxElements);
   return shape;
+}
+
+void PartCounter::add(const char* place) {
+  constexpr int64_t kStretch = 8 << 20;
+  if (++count_ > limit_) fail("the model is past the limit of {} {}", limit_, what_);
+  if (passed_ == nullptr) passed_ = place;
+  if (place - passed_ > kStretch) file_.evict({std::exchange(passed_, place), place});
 }
 
 }  // namespace pippin::coreml

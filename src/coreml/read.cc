@@ -159,15 +159,18 @@ class Reader {
       default:
         layers_.push_back(
             {stage.name, description.kind, names_of(stage.inputs), names_of(stage.outputs)});
-        set_body(kind, body, stage);
+        set_body(kind, body, *source.bytes, stage);
     }
     declare(stage.outputs);
     stages_.push_back(std::move(stage));
     return description;
   }
 
-  void set_body(const ModelKind& kind, const Message& body, graph::Stage& stage) const {
+  void set_body(const ModelKind& kind, const Message& body, const Bytes& file,
+                graph::Stage& stage) const {
     if (kind.family == Family::classic) {
+      if (kind.read == read_tree_regressor || kind.read == read_tree_classifier)
+        count_tree_nodes(body, file);
       if (kind.read == read_suppression) declare_thresholds(body, stage);
       if (kind.read == read_dictionary_vectorizer) declare_keys(body, stage);
       stage.body = kind.read(body, stage);

@@ -14,7 +14,9 @@ constexpr int kMaxRecipeSteps = 48;
 // A broadcast past this size is cheaper to compute in each prediction than to hold.
 constexpr int64_t kMaxExpanded = int64_t{1} << 20;
 constexpr int64_t kMaxGrowth = 4;
-// An unrolled loop ends here at the latest.
+// The tensors are held to the layers, so that a small file can't fill the memory.
+constexpr size_t kFreeValues = 100'000;
+constexpr size_t kValuesPerLayer = 32;
 constexpr size_t kMaxValues = size_t{1} << 21;
 // Each new decision lowers the graph again, so their cost is quadratic.
 constexpr size_t kMaxDecisions = 2000;
@@ -26,12 +28,6 @@ void check_size(const Shape& shape) {
     elements *= static_cast<double>(std::max<int64_t>(size, 1));
   }
   require(elements <= kMaxElements, "the shape {} has more than {} elements", shape, kMaxElements);
-}
-
-void check_room(const Graph& graph) {
-  require<UnsupportedError>(graph.values.size() < kMaxValues,
-                            "the model has more than {} tensors once its loops are unrolled",
-                            kMaxValues);
 }
 
 // Whether the constants that were given, not folded, have this many elements.
@@ -66,6 +62,19 @@ std::vector<Tensor> compute(const Op& op, const std::vector<Constant>& constants
 
 }  // namespace
 
+void Builder::check_room() const {
+  const size_t most =
+      std::min(kFreeValues + kValuesPerLayer * (layers_ + graph_.inputs.size()), kMaxValues);
+  require<UnsupportedError>(graph_.values.size() < most,
+                            "the model is past the limit of {} tensors for {} layers", most,
+                            layers_);
+}
+
+ValueId Builder::computed(const Tensor& tensor) {
+  computed_bytes_ += tensor.size() * kHeldBytes;
+  return constant(Constant(tensor));
+}
+
 ValueId Builder::input(std::string name, const Type& type, bool picture) {
   check_size(type.shape);
   const ValueId value = graph_.add({type, name, {}});
@@ -89,7 +98,7 @@ void Builder::output(std::string name, ValueId value, Port::Role role) {
 
 ValueId Builder::constant(const Constant& constant) {
   check_size(constant.type().shape);
-  check_room(graph_);
+  check_room();
   return graph_.add({constant.type(), {}, constant});
 }
 
@@ -98,7 +107,7 @@ ValueId Builder::constant(const Type& type, std::span<const double> values) {
   const int64_t size = type.shape.elements();
   require(values.size() == 1 || std::ssize(values) == size, "{} values don't fill the shape {}",
           values.size(), type.shape);
-  if (values.size() != 1 || size <= kSmall) return constant(Constant(tensor_of(type, values)));
+  if (values.size() != 1 || size <= kSmall) return computed(tensor_of(type, values));
   const double value = values[0];
   const uint64_t key =
       hash_bytes(fmt::format("{} {} {}", to_string(type.dtype), type.shape, value));
@@ -129,7 +138,7 @@ std::vector<ValueId> Builder::add_node(std::shared_ptr<const Op> op, std::vector
       !expands()) {
     return fold(op, inputs, types);
   }
-  check_room(graph_);
+  check_room();
   for (const Type& type : types) outputs.push_back(graph_.add({type, {}, {}}));
   Node& node = graph_.nodes.emplace_back(Node{std::move(op), std::move(inputs), outputs, {}});
   if (!layer_.empty()) node.layers.push_back(layer_);
@@ -158,7 +167,7 @@ std::vector<ValueId> Builder::fold(const std::shared_ptr<const Op>& op,
   if (steps > kMaxRecipeSteps ||
       std::max(total_elements(outputs), total_elements(graph_.types(inputs))) <= kSmall) {
     for (const Tensor& tensor : compute(*op, constants, outputs)) {
-      results.push_back(constant(Constant(tensor)));
+      results.push_back(computed(tensor));
       if (tensor.size() > kSmall) recipe_steps_[results.back()] = 0;
     }
     return results;

@@ -43,17 +43,25 @@ class Builder {
   bool has_guessed() const { return graph_.decisions.size() > decided_.size(); }
 
   /// Nodes added from now on belong to this layer of the model.
-  void begin_layer(std::string name) { layer_ = std::move(name); }
+  void begin_layer(std::string name) {
+    layer_ = std::move(name);
+    ++layers_;
+  }
   void set_name(ValueId value, std::string name) { graph_.values[value].name = std::move(name); }
 
   // By value, since adding to the graph moves its values.
   Type type(ValueId value) const { return graph_.type(value); }
   Shape shape(ValueId value) const { return graph_.shape(value); }
 
+  /// The memory of the constants that were worked out here.
+  int64_t computed_bytes() const { return computed_bytes_; }
+
   const Graph& graph() const { return graph_; }
   Graph finish() && { return std::move(graph_); }
 
  private:
+  void check_room() const;
+  ValueId computed(const Tensor& tensor);
   std::vector<ValueId> fold(const std::shared_ptr<const Op>& op, std::span<const ValueId> inputs,
                             const std::vector<Type>& outputs);
 
@@ -62,6 +70,8 @@ class Builder {
   std::map<ValueId, Tensor> outcomes_;
   std::map<ValueId, int> recipe_steps_;
   std::string layer_;
+  size_t layers_ = 0;
+  int64_t computed_bytes_ = 0;
 };
 
 }  // namespace pippin::graph

@@ -10,6 +10,16 @@ namespace {
 constexpr int64_t kRecord = 2 + kMaxRank;
 constexpr int64_t kAbsent = -1;
 
+// Past this much graph, some 10,000 layers, unrolling costs more than it saves in a prediction.
+constexpr int64_t kLongLoopBytes = 12'000'000;
+// Past this much in all, no loop is unrolled further, however many there are.
+constexpr int64_t kLargeGraphBytes = 40'000'000;
+
+int64_t graph_bytes(const Builder& b) {
+  constexpr int64_t kValueBytes = 500;
+  return std::ssize(b.graph().values) * kValueBytes + b.computed_bytes();
+}
+
 void append_record(Ints& records, const std::optional<Type>& type) {
   const size_t end = records.size() + kRecord;
   records.push_back(type ? type->shape.rank() : kAbsent);
@@ -30,9 +40,15 @@ std::optional<Type> read_record(const Tensor& outcome, size_t index) {
 
 }  // namespace
 
-bool Loop::depends_on_data(ValueId condition) const {
-  return !b_.is_constant(condition) ||
-         (b_.graph().decisions.size() > earlier_ && b_.decide(condition, {}).get(0) != 0);
+Loop::Loop(Builder& b)
+    : b_(b), earlier_decisions_(b.graph().decisions.size()), earlier_bytes_(graph_bytes(b)) {}
+
+bool Loop::should_repeat(ValueId condition) const {
+  if (!b_.is_constant(condition)) return true;
+  const bool is_long =
+      graph_bytes(b_) > std::min(earlier_bytes_ + kLongLoopBytes, kLargeGraphBytes);
+  return (is_long || b_.graph().decisions.size() > earlier_decisions_) &&
+         b_.decide(condition, {}).get(0) != 0;
 }
 
 bool Loop::enter(ValueId condition, Variables& variables) {

@@ -192,15 +192,6 @@ def nested_loops():
     return builder
 
 
-def endless_loop():
-    builder = relu_network()
-    body = NeuralNetworkBuilder(
-        nn_spec=builder.add_loop("loop", max_iterations=2**62).loop.bodyNetwork
-    )
-    body.add_copy("again", "x", "y")
-    return builder
-
-
 def too_many_layers():
     builder = relu_network()
     builder.nn_spec.MergeFromString(b"\x0a\x00" * 1_000_000)
@@ -231,7 +222,6 @@ def weights_too_short():
     [
         (nested_pipelines, "nested past the limit of 32"),
         (nested_loops, "nested past the limit of 32"),
-        (endless_loop, "loops run past the limit"),
         (too_many_layers, "limit of 1000000 layers"),
         (huge_picture, "limit is 65536"),
         (huge_tensor, "past the limit of 68719476736 elements"),
@@ -248,8 +238,9 @@ def test_limits(save_model, make, reason):
     [
         (extremes.empty_operations, 1_000_001, "limit of 1000000 layers"),
         (extremes.empty_statements, 1_000_001, "limit of 1000000 layers"),
-        (extremes.program_loop, 50_000, "limit of 100000 layers"),
-        (extremes.empty_loop, 2**62, "limit of 100000 layers"),
+        (extremes.list_loop, 100_001, "limit of 100000 layers"),
+        (extremes.list_loop_of_constants, 30_000, "limit of 100000 layers"),
+        (extremes.expanding_layers, 100_000, "tensors for 7 layers"),
         (extremes.doubled_constant, 2**37, "more than 68719476736 elements"),
         (extremes.tree_scores, 100_001, "limit is 100000"),
         (extremes.svm_classes, 4_097, "2 to 4096"),
@@ -269,6 +260,12 @@ def test_counts_past_a_limit(tmp_path, write, count, reason):
         (extremes.cast_chain, 200_000, lambda x: x + 1),
         (extremes.doubled_constant, 2**23, lambda x: x + 2**23),
         (extremes.summed_range, 2**21, lambda x: x + 2**20),
+        (extremes.program_loop, 200_000, lambda x: x + 200_000),
+        (extremes.list_loop, 6_000, np.sin),
+        (extremes.empty_loop, 200_000, np.tanh),
+        (extremes.network_loop, 50_000, lambda x: x + 50_000),
+        (extremes.loop_of_constants, 2_000, lambda x: x + 2_000),
+        (extremes.stages, 300, lambda x: x + 300),
         (extremes.branches, 600, lambda x: np.tile(np.tanh(x), 600)),
     ],
 )

@@ -125,11 +125,21 @@ def test_a_loop_that_grows_its_tensor(load_model):
         assert y.tolist() == list(range(5, 6 + count))
 
 
-def test_endless_loop_can_be_cancelled(load_model):
+def test_more_loops_than_can_be_unrolled(load_model):
     builder = network({"x": (1,)})
     builder.add_copy("start", "x", "y")
+    for i in range(6):
+        add_to(inner(builder.add_loop(f"for{i}", max_iterations=4000).loop.bodyNetwork), "y", i)
+    assert load_model(builder).predict({"x": [7]})["y"].tolist() == [7 + 15 * 4000]
+
+
+@pytest.mark.parametrize("tested", ["y", "one"])
+def test_endless_loop_can_be_cancelled(load_model, tested):
+    builder = network({"x": (1,)})
+    builder.add_copy("start", "x", "y")
+    builder.add_load_constant_nd("one", "one", np.ones(1), (1,))
     loop = builder.add_loop("while", condition="positive").loop
-    inner(loop.conditionNetwork).add_greater_than("test", ["y"], "positive")
+    inner(loop.conditionNetwork).add_greater_than("test", [tested], "positive")
     add_to(inner(loop.bodyNetwork), "y", 1)
     answers = iter([True] * 20)
     with pytest.raises(pippin.Cancelled):

@@ -84,9 +84,6 @@ Scorer read_trees(const Message& model) {
   if (base.empty()) base.resize(dimensions);
   require(std::ssize(base) == dimensions, "it has {} base values for {} scores", base.size(),
           dimensions);
-  int64_t count = 0;
-  ensemble.for_each([&](const Field& field) { count += field.number() == 1 ? 1 : 0; });
-  require(count <= kMaxTreeNodes, "it is past the limit of {} nodes", kMaxTreeNodes);
   std::vector<classic::TreeNode> nodes;
   ensemble.for_each([&](const Field& field) {
     if (field.number() != 1) return;
@@ -123,6 +120,13 @@ Svm read_svm(const Message& model, uint32_t vectors) {
 std::string name_in(const Message& model, uint32_t field) { return std::string(model.text(field)); }
 
 }  // namespace
+
+void count_tree_nodes(const Message& model, const Bytes& file) {
+  PartCounter count(file, kMaxTreeNodes, "nodes");
+  model.message(1).for_each([&](const Field& field) {
+    if (field.number() == 1) count.add(field.text().data());
+  });
+}
 
 Procedure read_glm_regressor(const Message& model, const Stage& stage) {
   const Link link = read_link(model, 3, {Link::none, Link::logistic, Link::probit});

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "classic/columns.h"
+#include "coreml/bytes.h"
 #include "coreml/proto.h"
 
 // Each reads the message of one kind of classical model, for a stage whose features are described.
@@ -16,6 +17,9 @@ ClassicReader read_nearest_neighbors, read_recommender, read_suppression;
 ClassicReader read_one_hot_encoder, read_dictionary_vectorizer, read_categorical_mapping;
 ClassicReader read_imputer, read_scaler, read_normalizer, read_extractor, read_feature_vectorizer;
 ClassicReader read_identity, read_confidence_filter;
+
+/// Checks the limit on a tree ensemble before it is read.
+void count_tree_nodes(const Message& model, const Bytes& file);
 
 /// Real files name a suppression model's threshold inputs, but declare them only on its pipeline.
 void declare_thresholds(const Message& suppression, graph::Stage& stage);

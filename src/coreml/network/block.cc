@@ -30,11 +30,11 @@ std::vector<Message> inner_networks(const Field& kind) {
 }
 
 /// Checks the limits before any memory is spent on the layers.
-void count_layers(const Message& network, int depth, int64_t& count) {
+void count_layers(const Message& network, int depth, PartCounter& count) {
   require(depth <= kMaxNesting, "branches and loops are nested past the limit of {}", kMaxNesting);
   network.for_each([&](const Field& field) {
     if (field.number() != 1) return;
-    require(++count <= kMaxLayers, "the model is past the limit of {} layers", kMaxLayers);
+    count.add(field.text().data());
     if (const auto kind = field.message().one_of(kFirstKind, UINT32_MAX)) {
       for (const Message& inner : inner_networks(*kind)) count_layers(inner, depth + 1, count);
     }
@@ -64,8 +64,8 @@ Block read_layers(const Message& network, std::vector<LayerDescription>& layers)
 
 }  // namespace
 
-Block read_block(const Message& network, std::vector<LayerDescription>& layers) {
-  int64_t count = std::ssize(layers);
+Block read_block(const Message& network, const Bytes& file, std::vector<LayerDescription>& layers) {
+  PartCounter count(file, kMaxLayers, "layers", std::ssize(layers));
   count_layers(network, 0, count);
   return read_layers(network, layers);
 }

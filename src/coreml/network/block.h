@@ -26,6 +26,6 @@ struct Statement {
 };
 
 /// Reads the layers of a `NeuralNetwork` message, and appends them all to `layers`.
-Block read_block(const Message& network, std::vector<LayerDescription>& layers);
+Block read_block(const Message& network, const Bytes& file, std::vector<LayerDescription>& layers);
 
 }  // namespace pippin::coreml::network

@@ -78,7 +78,6 @@ Lowering::Flow Lowering::run_block(const Block& block) {
   for (const Statement& layer : block) {
     if (layer.field == kBreak) return Flow::leave_loop;
     if (layer.field == kContinue) return Flow::repeat_loop;
-    if (loop_depth_ > 0) ++unrolled_;
     const bool starved = std::ranges::any_of(layer.inputs, [&](std::string_view name) {
       const auto found = blobs_.find(name);
       return found != blobs_.end() && found->second.failed;
@@ -165,15 +164,11 @@ Lowering::Flow Lowering::run_branch(const Statement& layer) {
 void Lowering::run_loop(const Statement& layer) {
   ops::Loop loop(b_);
   for (ValueId left = most_turns(layer);; left = ops::sub(b_, left, 1.0)) {
-    unrolled_ += 2;  // Counting and testing.
-    require<UnsupportedError>(unrolled_ <= kMaxUnrolledLayers,
-                              "the model's loops run past the limit of {} layers",
-                              kMaxUnrolledLayers);
     const ValueId condition = goes_on(layer, left);
-    if (loop.depends_on_data(condition)) return repeat_turn(layer, loop, condition, left);
+    if (loop.should_repeat(condition)) return repeat_turn(layer, loop, condition, left);
     if (b_.decide(condition, {}).get(0) == 0) return;
     // Past a guess or a fault, one turn is enough to look at the body.
-    if (run_within_loop(layer.blocks[1]) == Flow::leave_loop || failed_ || b_.has_guessed()) return;
+    if (run_block(layer.blocks[1]) == Flow::leave_loop || failed_ || b_.has_guessed()) return;
   }
 }
 
@@ -185,17 +180,10 @@ ValueId Lowering::most_turns(const Statement& loop) {
 }
 
 ValueId Lowering::goes_on(const Statement& loop, ValueId turns_left) {
-  run_within_loop(loop.blocks[0]);
+  run_block(loop.blocks[0]);
   const ValueId within = ops::call(b_, ops::Function::less_equal, {1.0, turns_left});
   const std::string_view condition = loop.params.text(2);
   return condition.empty() ? within : ops::mul(b_, within, truth_of(condition));
-}
-
-Lowering::Flow Lowering::run_within_loop(const Block& block) {
-  ++loop_depth_;
-  const Flow flow = run_block(block);
-  --loop_depth_;
-  return flow;
 }
 
 // Any tensor that the loop writes may be read by its next turn, or after it.
@@ -218,7 +206,7 @@ void Lowering::repeat_turn(const Statement& layer, ops::Loop& loop, ValueId cond
   for (const std::string_view name : names) {
     if (const std::optional<ValueId> value = *++next) define(name, *value, false);
   }
-  if (!taken || run_within_loop(layer.blocks[1]) == Flow::leave_loop) return;
+  if (!taken || run_block(layer.blocks[1]) == Flow::leave_loop) return;
   turns_left = ops::sub(b_, turns_left, 1.0);
   condition = goes_on(layer, turns_left);
   loop.repeat(condition, variables());

@@ -9,7 +9,7 @@
 namespace pippin::coreml::network {
 
 /// Walks a network's layers, adding them to a graph. Branches are chosen and loops unrolled here;
-/// where that depends on the data, the builder decides and `ops::Loop` repeats.
+/// where they depend on the data or are long, the builder decides and `ops::Loop` repeats.
 class Lowering {
  public:
   Lowering(graph::Builder& builder, const Bytes& file, const Options& options)
@@ -42,7 +42,6 @@ class Lowering {
   void run_loop(const Statement& layer);
   ValueId most_turns(const Statement& loop);
   ValueId goes_on(const Statement& loop, ValueId turns_left);
-  Flow run_within_loop(const Block& block);
   void repeat_turn(const Statement& layer, ops::Loop& loop, ValueId condition, ValueId turns_left);
   void mark_failed(const Statement& layer);
   const Blob& blob(std::string_view name) const;
@@ -56,8 +55,6 @@ class Lowering {
   std::unordered_map<std::string_view, Blob> blobs_;
   Problems problems_;
   bool failed_ = false;
-  int loop_depth_ = 0;
-  int64_t unrolled_ = 0;
 };
 
 }  // namespace pippin::coreml::network

@@ -221,8 +221,8 @@ class Network {
 
 void read(const Message& network, const Source& source, const Options& options, graph::Stage& stage,
           std::vector<LayerDescription>& layers) {
-  const auto self =
-      std::make_shared<const Network>(network, read_block(network, layers), source, options, stage);
+  const auto self = std::make_shared<const Network>(
+      network, read_block(network, *source.bytes, layers), source, options, stage);
   stage.body = self->body(self);
   // With no shape to plan for, the first prediction tells it.
   if (self->needs_steps()) stage.inputs.front().shape.reset();

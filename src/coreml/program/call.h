@@ -33,7 +33,7 @@ class Lowering {
   Problems problems;
   /// An operation failed on what may only be a guess, so the graph is not whole.
   bool stopped = false;
-  int64_t unrolled = 0;  ///< Operations in unrolled loops, so far.
+  int64_t unrolled = 0;  ///< Layers in loops that must be unrolled, so far.
   std::optional<Bucket> bucket;
   std::map<std::string_view, Value> states;
   std::optional<ValueId> scores;  ///< What `classify` was given.

@@ -10,9 +10,9 @@ namespace {
 
 using namespace ops;
 
-// Past this many, unrolling costs more in planning than it saves in a prediction.
-constexpr int64_t kLongLoopLayers = 10'000;
 constexpr int64_t kMaxItems = 1'000'000;
+// Constants that a turn works out count as layers, by their size.
+constexpr int64_t kBytesPerLayer = 500;
 
 Values run(Call& c, size_t block, const Values& arguments) {
   require(c.operation.blocks.size() == 2, "expected 2 blocks, got {}", c.operation.blocks.size());
@@ -55,14 +55,6 @@ Loop::Variables tensors_of(Call& c, const Values& variables) {
   Loop::Variables tensors;
   for (const Value& variable : variables) tensors.emplace_back(c.lowering.tensor(variable));
   return tensors;
-}
-
-// With a constant condition, a loop that has no constant variable can't end.
-bool counts_over_data(Call& c, const Values& variables) {
-  const auto constants = std::ranges::count_if(variables, [&](const Value& variable) {
-    return variable.id == Value::kNone || c.b.is_constant(variable.id);
-  });
-  return constants > 0 && constants < std::ssize(variables);
 }
 
 Values repeated_turn(Call& c, Loop& loop, ValueId condition, const Values& initial) {
@@ -122,10 +114,9 @@ Values while_loop(Call& c) {
     return *after;
   Loop loop(c.b);
   const int64_t layers = layers_in(c.operation);
-  for (int64_t turns = 0;; ++turns) {
+  for (;;) {
     const ValueId condition = condition_of(c, run(c, 0, variables));
-    const bool is_long = turns * layers > kLongLoopLayers && counts_over_data(c, variables);
-    if (of_tensors && (is_long || loop.depends_on_data(condition)))
+    if (of_tensors && loop.should_repeat(condition))
       return repeated_turn(c, loop, condition, variables);
     std::vector<ValueId> kept;
     for (const Value& variable : variables) {
@@ -133,11 +124,13 @@ Values while_loop(Call& c) {
     }
     const double guess = 0;
     if (c.b.decide(condition, {&guess, 1}, std::move(kept)).get(0) == 0) return variables;
-    c.lowering.unrolled += layers;
+    const int64_t computed = c.b.computed_bytes();
+    variables = run(c, 1, variables);
+    if (of_tensors) continue;
+    c.lowering.unrolled += std::max(layers, (c.b.computed_bytes() - computed) / kBytesPerLayer);
     require<UnsupportedError>(c.lowering.unrolled <= kMaxUnrolledLayers,
                               "the loop has not ended within the limit of {} layers",
                               kMaxUnrolledLayers);
-    variables = run(c, 1, variables);
   }
 }
 

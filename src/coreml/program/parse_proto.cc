@@ -79,11 +79,11 @@ LiteralPointer read_literal(const Message& value, const Source& source) {
 }
 
 // Checks the limits before any memory is spent on the operations.
-void count_operations(const Message& block, int depth, int64_t& count) {
+void count_operations(const Message& block, int depth, PartCounter& count) {
   require(depth <= kMaxNesting, "blocks are nested past the limit of {}", kMaxNesting);
   block.for_each([&](const Field& operation) {
     if (operation.number() != 3) return;
-    require(++count <= kMaxLayers, "the model is past the limit of {} layers", kMaxLayers);
+    count.add(operation.text().data());
     operation.message().for_each([&](const Field& inner) {
       if (inner.number() == 4) count_operations(inner.message(), depth + 1, count);
     });
@@ -129,7 +129,7 @@ Function parse_proto(const Message& program, const Source& source, std::string_v
     if (name != function) continue;
     for (const auto& [opset, block] : message.map(3)) {
       if (opset != message.text(2)) continue;
-      int64_t count = 0;
+      PartCounter count(*source.bytes, kMaxLayers, "layers");
       count_operations(block, 0, count);
       Function result{std::string(opset), read_block(block, source)};
       result.body.inputs = read_variables(message, 1);

@@ -21,8 +21,9 @@ class Parser {
 
   Function find(std::string_view wanted) {
     // A semicolon ends each operation.
-    require(std::ranges::count(text_, ';') <= kMaxLayers,
-            "the model is past the limit of {} layers", kMaxLayers);
+    PartCounter count(*source_.bytes, kMaxLayers, "layers");
+    for (size_t at = 0; (at = text_.find(';', at)) != std::string_view::npos; ++at)
+      count.add(&text_[at]);
     if (word() != "program") refuse("'program'");
     skip_group('(');
     skip_group('[');
