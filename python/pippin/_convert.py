@@ -17,6 +17,7 @@ def as_array(value: Any, name: str) -> NDArray[Any]:
     """A copy of numbers that can't be used where they are."""
     if hasattr(value, "detach"):
         value = value.detach()
+        value = value.resolve_neg() if hasattr(value, "resolve_neg") else value
         value = value.float() if "bfloat16" in str(value.dtype) else value
     try:
         array = np.asarray(value)
@@ -30,6 +31,22 @@ def as_array(value: Any, name: str) -> NDArray[Any]:
     return array.astype(np.int64 if is_integer else np.float64)
 
 
+def obstacle(value: Any, written: bool) -> str:
+    """What an object is, with the reason why its memory can't be used."""
+    try:
+        array = np.asarray(memoryview(value))
+    except (TypeError, ValueError):
+        dtype = getattr(value, "dtype", None)
+        return type(value).__name__ + (f" of {dtype}" if dtype is not None else "")
+    faults = {
+        "a read-only one": written and not array.flags.writeable,
+        f"one of {array.ndim} axes; the limit is 8": array.ndim > 8,
+        "one in another byte order": not array.dtype.isnative,
+        "one that isn't aligned": not array.flags.aligned,
+    }
+    return next((fault for fault, holds in faults.items() if holds), f"one of {array.dtype}")
+
+
 def _pil_pixels(image: Image.Image, gray: bool) -> NDArray[Any]:
     if image.mode == "F":
         return np.asarray(image).astype(np.float16)
@@ -41,6 +58,18 @@ def _pil_pixels(image: Image.Image, gray: bool) -> NDArray[Any]:
     return np.asarray(image)
 
 
+def _array_in_place(value: Any, name: str) -> NDArray[Any]:
+    try:
+        if hasattr(value, "__array__"):
+            return np.asarray(value)
+        if hasattr(value, "__dlpack__"):
+            return np.from_dlpack(value)
+        return np.asarray(memoryview(value))
+    except (TypeError, BufferError, RuntimeError) as error:
+        given = type(value).__name__
+        raise InputError(f"'{name}': expected a PIL image or an array, got {given}") from error
+
+
 def as_pixels(value: Any, name: str, gray: bool, in_place: bool) -> tuple[NDArray[Any], int]:
     """An array (height, width, channels) with adjacent pixels, and the number of its format."""
     pixel_format: str | None = None
@@ -50,9 +79,7 @@ def as_pixels(value: Any, name: str, gray: bool, in_place: bool) -> tuple[NDArra
         if in_place:
             raise InputError(f"'{name}': a PIL image can't be used in place; give a NumPy array")
         value = _pil_pixels(value, gray)
-    if not (hasattr(value, "__array__") or isinstance(value, memoryview)):
-        raise InputError(f"'{name}': expected a PIL image or an array, got {type(value).__name__}")
-    pixels = np.asarray(value)
+    pixels = _array_in_place(value, name)
     given = f"{pixels.dtype} array {pixels.shape}"
     pixels = pixels[:, :, np.newaxis] if pixels.ndim == 2 else pixels
     channels = pixels.shape[2] if pixels.ndim == 3 else 0

@@ -44,11 +44,23 @@ std::optional<Array> view_as(nb::handle value) {
   return array;
 }
 
+// A ctypes array has no strides, which nanobind reads regardless; a memoryview of it has them.
+nb::object with_strides(nb::handle buffer) {
+  nb::object view = nb::steal(PyMemoryView_FromObject(buffer.ptr()));
+  if (!view.is_valid()) throw nb::python_error();
+  return view;
+}
+
 // DLPack has the producer order its pending work before the consumer's stream, if told which.
 nb::object exported(nb::handle value, void* stream) {
-  if (PyObject_CheckBuffer(value.ptr()) != 0 || !nb::hasattr(value, "__dlpack_device__")) {
-    return nb::borrow(value);
-  }
+  static PyObject* const device_method = PyUnicode_InternFromString("__dlpack_device__");
+  const bool is_dlpack = nb::hasattr(value.type(), device_method);
+  if (PyObject_CheckBuffer(value.ptr()) != 0)
+    return is_dlpack ? nb::borrow(value) : with_strides(value);
+  if (!is_dlpack) return nb::borrow(value);
+  // PyTorch would export a lazily negated tensor without its sign.
+  if (nb::hasattr(value.type(), "is_neg") && nb::cast<bool>(value.attr("is_neg")()))
+    return nb::none();
   const nb::object device = value.attr("__dlpack_device__")()[0];
   if (nb::cast<int>(nb::int_(device)) != nb::device::cuda::value) return nb::borrow(value);
   constexpr uintptr_t kDefaultStream = 1;
@@ -63,16 +75,16 @@ Array to_array(nb::handle value, std::string_view name, const Use& use) {
   const nb::object source = exported(value, use.stream);
   std::optional<Array> array =
       use.kind == Use::output ? view_as<nb::ndarray<>>(source) : view_as<Readable>(source);
-  if (!array && use.kind == Use::input) {
-    const nb::object convert = nb::module_::import_("pippin._convert").attr("as_array");
-    array = view_as<Readable>(convert(value, to_str(name)));
-  }
   if (array) return *std::move(array);
+  const nb::object convert = nb::module_::import_("pippin._convert");
+  if (use.kind == Use::input) {
+    array = view_as<Readable>(convert.attr("as_array")(value, to_str(name)));
+    if (array) return *std::move(array);
+  }
   const bool is_output = use.kind == Use::output;
-  throw InputError((is_output ? "output '" : "input '") + std::string(name) + "': expected " +
-                   (is_output ? "a writable" : "an") +
-                   " array of at most 8 axes that can be used in place, got " +
-                   nb::inst_name(value).c_str());
+  throw InputError((is_output ? "output '" : "input '") + std::string(name) +
+                   "': expected an array that can be used in place, got " +
+                   nb::str(convert.attr("obstacle")(value, is_output)).c_str());
 }
 
 nb::object to_numpy(const Array& array) {

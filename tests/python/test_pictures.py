@@ -12,6 +12,12 @@ RGB = np.array([[[10, 20, 30], [40, 50, 60]]] * 2, np.uint8)
 FORMATS = ["rgb", "bgr", "rgba", "bgra", "argb", "abgr"]
 
 
+class OnlyDlpack:
+    def __init__(self, array):
+        self.__dlpack__ = array.__dlpack__
+        self.__dlpack_device__ = array.__dlpack_device__
+
+
 def arranged(rgb, order, alpha=255, row_bytes=None):
     planes = {"r": rgb[..., 0], "g": rgb[..., 1], "b": rgb[..., 2]}
     pixels = np.stack([planes.get(c, np.full_like(planes["r"], alpha)) for c in order], axis=-1)
@@ -36,6 +42,8 @@ def planes_model(load_model):
         RGB,
         np.asfortranarray(RGB),
         RGB[::-1],
+        np.ctypeslib.as_ctypes(RGB),
+        OnlyDlpack(RGB),
         Image.fromarray(RGB),
         Image.fromarray(arranged(RGB, "rgba", 0)),
         Image.fromarray(RGB).quantize(),

@@ -1,6 +1,7 @@
 """Arrays, labels and state going in and out of `predict`."""
 
 import array
+import ctypes
 import json
 
 import coremltools as ct
@@ -46,7 +47,9 @@ VALUES = np.array([[-1, 0, 2]], np.float32)
         unaligned(VALUES),
         field_of_records(VALUES),
         memoryview(array.array("f", VALUES[0])).cast("B").cast("f", (1, 3)),
+        np.ctypeslib.as_ctypes(VALUES),
         torch.tensor(VALUES),
+        torch.tensor(-1j * VALUES).conj().imag,
         torch.tensor(VALUES, requires_grad=True),
         torch.tensor(VALUES, dtype=torch.bfloat16),
     ],
@@ -77,9 +80,9 @@ def test_a_wrong_input_is_named(relu, inputs, error, message):
 
 
 def test_results_go_into_the_callers_buffer(relu):
-    for y in (np.ones((1, 3), np.float32), torch.ones(1, 3)):
+    for y in (np.ones((1, 3), np.float32), torch.ones(1, 3), (ctypes.c_float * 3 * 1)()):
         assert relu.predict({"x": VALUES}, outputs={"y": y})["y"] is y
-        assert y.tolist() == [[0, 0, 2]]
+        assert list(y[0]) == [0, 0, 2]
 
 
 @pytest.mark.parametrize(
@@ -87,9 +90,11 @@ def test_results_go_into_the_callers_buffer(relu):
     [
         ({"y": np.zeros((3,), np.float32)}, r"\(1, 3\), got float32 array \(3\)"),
         ({"y": np.zeros((1, 3))}, "float32.*got float64"),
-        ({"y": np.broadcast_to(np.float32(0), (1, 3))}, "writable"),
+        ({"y": np.broadcast_to(np.float32(0), (1, 3))}, "read-only"),
+        ({"y": unaligned(VALUES)}, "isn't aligned"),
+        ({"y": VALUES.astype(">f4")}, "byte order"),
         ({"y": torch.zeros(1).expand(1, 3)}, "same address"),
-        ({"y": [[0.0, 0.0, 0.0]]}, "writable.*list"),
+        ({"y": [[0.0, 0.0, 0.0]]}, "in place, got list"),
         ({"y": VALUES[:, ::-1]}, "shares memory with input 'x'"),
         ({"z": np.zeros((1, 3), np.float32)}, "no output 'z'; it has 'y'"),
     ],
