@@ -6,6 +6,7 @@ Loading should grow linearly, and a refusal take at most a second and 100 MB.
 import subprocess
 import sys
 import tempfile
+import zipfile
 from collections.abc import Callable
 from pathlib import Path
 
@@ -73,6 +74,14 @@ def gigabyte(path: Path, count: int) -> None:
     extremes.dense_chain(path, count, 2048)
 
 
+def zipped_gigabyte(path: Path, count: int) -> None:
+    plain = path.with_suffix(".mlmodel")
+    gigabyte(plain, count)
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.write(plain, plain.name)
+    plain.unlink()
+
+
 def measure(write: Writer, count: int) -> None:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "model")
@@ -86,7 +95,7 @@ def measure(write: Writer, count: int) -> None:
 
 def main() -> None:
     cases = [(write, most // share) for write, most in GROWING.items() for share in (100, 10, 1)]
-    for write, count in [*cases, (gigabyte, 120), *REFUSED.items()]:
+    for write, count in [*cases, (gigabyte, 120), (zipped_gigabyte, 120), *REFUSED.items()]:
         if write.__name__ in sys.argv[1:] or len(sys.argv) == 1:
             measure(write, count)
 

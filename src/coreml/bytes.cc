@@ -8,6 +8,7 @@
 #include <cerrno>
 #include <cstdlib>
 #include <system_error>
+#include <utility>
 
 #include "base/fail.h"
 
@@ -31,12 +32,60 @@ class Descriptor {
     if (number_ >= 0) close(number_);
   }
   int get() const { return number_; }
+  int release() { return std::exchange(number_, -1); }
 
  private:
   int number_;
 };
 
 std::string last_reason() { return std::generic_category().message(errno); }
+
+/// An unnamed file: on disk if it is large and there is room, else in memory.
+class Copy {
+ public:
+  explicit Copy(size_t size) : size_(size), file_(open_file()) { check(file_.get() >= 0); }
+
+  void append(std::string_view part) const {
+    while (!part.empty()) {
+      const ssize_t written = write(file_.get(), part.data(), part.size());
+      if (written < 0 && errno == EINTR) continue;
+      check(written > 0);
+      part.remove_prefix(written);
+    }
+  }
+
+  /// Replaces what is at `place`, unless that is null.
+  std::string_view map(const char* place) const {
+    const int flags = MAP_PRIVATE | (place != nullptr ? MAP_FIXED : 0);
+    const void* data = mmap(const_cast<char*>(place), size_, PROT_READ, flags, file_.get(), 0);
+    check(data != MAP_FAILED);
+    return {static_cast<const char*>(data), size_};
+  }
+
+  int64_t memory() const { return on_disk_ ? 0 : static_cast<int64_t>(size_); }
+
+ private:
+  int open_file() {
+    if (size_ > kLargestCopyInMemory) {
+      // /tmp is often memory itself.
+      const char* folder = std::getenv("TMPDIR");
+      Descriptor file(
+          open(folder != nullptr ? folder : "/var/tmp", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600));
+      on_disk_ = posix_fallocate(file.get(), 0, static_cast<off_t>(size_)) == 0;
+      if (on_disk_) return file.release();
+    }
+    return memfd_create("pippin-model", MFD_CLOEXEC);
+  }
+
+  void check(bool done) const {
+    if (!done)
+      fail<MemoryError>("can't keep a copy of the model's {} bytes: {}", size_, last_reason());
+  }
+
+  size_t size_;
+  bool on_disk_ = false;
+  Descriptor file_;
+};
 
 }  // namespace
 
@@ -63,6 +112,25 @@ std::shared_ptr<const Bytes> Bytes::hold(std::string content) {
   return bytes;
 }
 
+std::shared_ptr<const Bytes> Bytes::gather(size_t size, FunctionRef<void(std::span<char>)> fill) {
+  std::string piece(size <= kLargestCopyInMemory ? size : kCopyStep, '\0');
+  if (piece.size() == size) {
+    fill(piece);
+    return hold(std::move(piece));
+  }
+  const Copy copy(size);
+  for (size_t left = size; left > 0; left -= piece.size()) {
+    piece.resize(std::min(piece.size(), left));
+    fill(piece);
+    copy.append(piece);
+  }
+  auto bytes = std::make_shared<Bytes>();
+  bytes->view_ = copy.map(nullptr);
+  bytes->mapped_ = true;
+  bytes->detached_bytes_ = copy.memory();
+  return bytes;
+}
+
 Bytes::~Bytes() {
   if (mapped_) munmap(const_cast<char*>(view_.data()), view_.size());
 }
@@ -82,27 +150,15 @@ void Bytes::evict(std::string_view part) const {
 
 int64_t Bytes::detach() const {
   if (!mapped_) return std::ssize(view_);
-  const auto move_to = [&](const Descriptor& copy) {
-    for (std::string_view rest = view_; !rest.empty();) {
-      const ssize_t written = write(copy.get(), rest.data(), std::min(rest.size(), kCopyStep));
-      if (written < 0 && errno == EINTR) continue;
-      if (written <= 0) return false;
-      evict(rest.substr(0, written));
-      rest.remove_prefix(written);
-    }
-    return mmap(const_cast<char*>(view_.data()), view_.size(), PROT_READ, MAP_PRIVATE | MAP_FIXED,
-                copy.get(), 0) != MAP_FAILED;
-  };
-  if (view_.size() > kLargestCopyInMemory) {
-    // /tmp is often memory itself.
-    const char* folder = std::getenv("TMPDIR");
-    const int flags = O_TMPFILE | O_RDWR | O_CLOEXEC;
-    if (move_to(Descriptor(open(folder != nullptr ? folder : "/var/tmp", flags, 0600)))) return 0;
+  if (detached_bytes_) return *detached_bytes_;
+  const Copy copy(view_.size());
+  for (size_t at = 0; at < view_.size(); at += kCopyStep) {
+    const std::string_view piece = view_.substr(at, kCopyStep);
+    copy.append(piece);
+    evict(piece);
   }
-  if (!move_to(Descriptor(memfd_create("pippin-model", MFD_CLOEXEC)))) {
-    fail<MemoryError>("can't keep a copy of the model's {} bytes: {}", view_.size(), last_reason());
-  }
-  return std::ssize(view_);
+  copy.map(view_.data());
+  return detached_bytes_.emplace(copy.memory());
 }
 
 }  // namespace pippin::coreml

@@ -2,8 +2,12 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
+#include <span>
 #include <string>
 #include <string_view>
+
+#include "base/function_ref.h"
 
 namespace pippin::coreml {
 
@@ -13,6 +17,8 @@ class Bytes : public std::enable_shared_from_this<Bytes> {
   /// Maps a regular file. Throws `ModelError` with the system's reason.
   static std::shared_ptr<const Bytes> map(const std::string& path);
   static std::shared_ptr<const Bytes> hold(std::string content);
+  /// Has `fill` make the content piece by piece. A large one goes to disk, so it can be evicted.
+  static std::shared_ptr<const Bytes> gather(size_t size, FunctionRef<void(std::span<char>)> fill);
 
   Bytes() = default;
   Bytes(const Bytes&) = delete;
@@ -41,6 +47,8 @@ class Bytes : public std::enable_shared_from_this<Bytes> {
   std::string held_;
   std::string_view view_;
   bool mapped_ = false;
+  /// The memory that a mapping takes once nobody else can write to its file.
+  mutable std::optional<int64_t> detached_bytes_;
 };
 
 }  // namespace pippin::coreml

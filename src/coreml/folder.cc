@@ -55,7 +55,9 @@ class ZipFolder final : public Folder {
       std::array<char, 4096> text{};
       unzGetCurrentFileInfo64(zip_.get(), nullptr, text.data(), text.size() - 1, nullptr, 0,
                               nullptr, 0);
-      const std::string name = text.data();
+      // PowerShell writes the separators of Windows.
+      std::string name = text.data();
+      std::ranges::replace(name, '\\', '/');
       // The Finder adds a shadow of each file.
       if (name.starts_with("__MACOSX/")) continue;
       unzGetFilePos64(zip_.get(), &entries_[name]);
@@ -96,21 +98,16 @@ class ZipFolder final : public Folder {
     require(info.uncompressed_size <= most - unzipped_,
             "'{}' would unzip to {} bytes, past the limit of {} times the archive; unzip it first",
             name, info.uncompressed_size, kMaxInflation);
+    require(info.compression_method == 0 || info.compression_method == Z_DEFLATED,
+            "'{}' is zipped with another method than Deflate; unzip it first", name);
     check((info.flag & 1U) == 0 && unzOpenCurrentFile(zip_.get()) == UNZ_OK);
-    // It grows as bytes arrive, so that a false size touches no memory.
-    std::string content;
-    content.reserve(info.uncompressed_size);
-    while (content.size() < info.uncompressed_size) {
-      const size_t start = content.size();
-      const auto step =
-          static_cast<int>(std::min<uint64_t>(info.uncompressed_size - start, 1 << 20));
-      content.resize(start + step);
-      check(unzReadCurrentFile(zip_.get(), &content[start], step) == step);
-    }
+    auto bytes = Bytes::gather(info.uncompressed_size, [&](std::span<char> piece) {
+      check(unzReadCurrentFile(zip_.get(), piece.data(), piece.size()) == std::ssize(piece));
+      archive_->evict(archive_->view());
+    });
     check(unzCloseCurrentFile(zip_.get()) == UNZ_OK);
-    unzipped_ += content.size();
-    const auto drop_pages = archive_->lease(archive_->view());
-    return Bytes::hold(std::move(content));
+    unzipped_ += info.uncompressed_size;
+    return bytes;
   }
 
   static zlib_filefunc64_def memory_access() {

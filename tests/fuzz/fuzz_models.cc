@@ -107,7 +107,7 @@ Model model_of(const coreml::Message& files) {
 // Outputs lie outside the budget, so a large one is refused as on a small machine. Any other large
 // allocation is a finding. Short stack traces keep it fast.
 extern "C" const char* __asan_default_options() {
-  return "allocator_may_return_null=1:max_allocation_size_mb=100:malloc_context_size=2:"
+  return "allocator_may_return_null=1:max_allocation_size_mb=48:malloc_context_size=2:"
          "quarantine_size_mb=32";
 }
 

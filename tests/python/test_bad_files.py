@@ -100,14 +100,25 @@ def test_manifest_cannot_lead_out_of_a_package(package, tmp_path):
     assert_refused(package, "leads out of the package")
 
 
-@pytest.mark.parametrize("top", ["", "Model.mlpackage/"])
-def test_zipped_package_opens(package, tmp_path, top):
+@pytest.mark.parametrize(
+    ("top", "separator", "padding"),
+    [("", "/", 0), ("Model.mlpackage/", "/", 45_000_000), ("Model.mlpackage\\", "\\", 0)],
+)
+def test_zipped_package_opens(package, tmp_path, top, separator, padding):
     path = tmp_path / "Model.mlpackage.zip"
+    with (package / WEIGHTS).open("ab") as weights:
+        weights.write(bytes(padding))
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
         for file in package.rglob("*"):
-            archive.write(file, top + str(file.relative_to(package)))
+            archive.write(file, top + separator.join(file.relative_to(package).parts))
         archive.writestr(f"__MACOSX/{top}Manifest.json", "a shadow")
     assert_close(pippin.load(path).predict({"x": noise(1, 8)})["y"], noise(1, 8) @ noise(4, 8).T)
+
+
+def test_another_way_of_zipping_is_named(package, tmp_path):
+    with zipfile.ZipFile(tmp_path / "model.zip", "w", zipfile.ZIP_LZMA) as archive:
+        archive.write(package / "Manifest.json", "Manifest.json")
+    assert_refused(tmp_path / "model.zip", "another method than Deflate")
 
 
 def test_zip_bomb_is_refused(tmp_path):
