@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -40,12 +41,39 @@ class Descriptor {
 
 std::string last_reason() { return std::generic_category().message(errno); }
 
-/// An unnamed file: on disk if it is large and there is room, else in memory.
+/// An unnamed file on disk with room for `size` bytes; -1 if there can be none.
+int scratch_file(size_t size) {
+  // Going past this limit would kill the process.
+  rlimit largest{};
+  if (getrlimit(RLIMIT_FSIZE, &largest) != 0 || size > largest.rlim_cur) return -1;
+  // /tmp is often memory itself.
+  const char* folder = std::getenv("TMPDIR");
+  Descriptor file(
+      open(folder != nullptr ? folder : "/var/tmp", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600));
+  return posix_fallocate(file.get(), 0, static_cast<off_t>(size)) == 0 ? file.release() : -1;
+}
+
+/// A mapping that keeps its content when evicted: on disk if it is large and there is room.
 class Copy {
  public:
-  explicit Copy(size_t size) : size_(size), file_(open_file()) { check(file_.get() >= 0); }
+  explicit Copy(size_t size)
+      : size_(size),
+        file_(size > kLargestCopyInMemory ? scratch_file(size) : -1),
+        data_(mmap(nullptr, size, PROT_READ | PROT_WRITE,
+                   MAP_SHARED | (on_disk() ? 0 : MAP_ANONYMOUS), file_.get(), 0)) {
+    check(data_ != MAP_FAILED);
+  }
+  Copy(const Copy&) = delete;
+  Copy& operator=(const Copy&) = delete;
+  ~Copy() {
+    if (data_ != nullptr) munmap(data_, size_);
+  }
 
-  void append(std::string_view part) const {
+  void append(std::string_view part) {
+    if (!on_disk()) {
+      filled_ += part.copy(static_cast<char*>(data_) + filled_, part.size());
+      return;
+    }
     while (!part.empty()) {
       const ssize_t written = write(file_.get(), part.data(), part.size());
       if (written < 0 && errno == EINTR) continue;
@@ -54,28 +82,19 @@ class Copy {
     }
   }
 
-  /// Replaces what is at `place`, unless that is null.
-  std::string_view map(const char* place) const {
-    const int flags = MAP_PRIVATE | (place != nullptr ? MAP_FIXED : 0);
-    const void* data = mmap(const_cast<char*>(place), size_, PROT_READ, flags, file_.get(), 0);
-    check(data != MAP_FAILED);
-    return {static_cast<const char*>(data), size_};
+  /// Hands the mapping over.
+  std::string_view release() { return {static_cast<char*>(std::exchange(data_, nullptr)), size_}; }
+
+  /// Puts the mapping in the place of another of its size.
+  void replace(const char* place) {
+    check(mremap(data_, size_, size_, MREMAP_MAYMOVE | MREMAP_FIXED, place) != MAP_FAILED);
+    data_ = nullptr;
   }
 
-  int64_t memory() const { return on_disk_ ? 0 : static_cast<int64_t>(size_); }
+  int64_t memory() const { return on_disk() ? 0 : static_cast<int64_t>(size_); }
 
  private:
-  int open_file() {
-    if (size_ > kLargestCopyInMemory) {
-      // /tmp is often memory itself.
-      const char* folder = std::getenv("TMPDIR");
-      Descriptor file(
-          open(folder != nullptr ? folder : "/var/tmp", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600));
-      on_disk_ = posix_fallocate(file.get(), 0, static_cast<off_t>(size_)) == 0;
-      if (on_disk_) return file.release();
-    }
-    return memfd_create("pippin-model", MFD_CLOEXEC);
-  }
+  bool on_disk() const { return file_.get() >= 0; }
 
   void check(bool done) const {
     if (!done)
@@ -83,8 +102,9 @@ class Copy {
   }
 
   size_t size_;
-  bool on_disk_ = false;
   Descriptor file_;
+  void* data_;
+  size_t filled_ = 0;
 };
 
 }  // namespace
@@ -118,14 +138,14 @@ std::shared_ptr<const Bytes> Bytes::gather(size_t size, FunctionRef<void(std::sp
     fill(piece);
     return hold(std::move(piece));
   }
-  const Copy copy(size);
+  Copy copy(size);
   for (size_t left = size; left > 0; left -= piece.size()) {
     piece.resize(std::min(piece.size(), left));
     fill(piece);
     copy.append(piece);
   }
   auto bytes = std::make_shared<Bytes>();
-  bytes->view_ = copy.map(nullptr);
+  bytes->view_ = copy.release();
   bytes->mapped_ = true;
   bytes->detached_bytes_ = copy.memory();
   return bytes;
@@ -151,13 +171,13 @@ void Bytes::evict(std::string_view part) const {
 int64_t Bytes::detach() const {
   if (!mapped_) return std::ssize(view_);
   if (detached_bytes_) return *detached_bytes_;
-  const Copy copy(view_.size());
+  Copy copy(view_.size());
   for (size_t at = 0; at < view_.size(); at += kCopyStep) {
     const std::string_view piece = view_.substr(at, kCopyStep);
     copy.append(piece);
     evict(piece);
   }
-  copy.map(view_.data());
+  copy.replace(view_.data());
   return detached_bytes_.emplace(copy.memory());
 }
 

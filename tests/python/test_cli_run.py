@@ -13,6 +13,7 @@ import zlib
 
 import numpy as np
 import pytest
+import small_models
 from conftest import ROOT
 from coremltools.models.neural_network import flexible_shape_utils
 from PIL import Image, ImageOps
@@ -117,6 +118,15 @@ def test_a_failed_write_leaves_the_old_file(cli, identity, tmp_path, name):
     assert name in message
     assert (tmp_path / name).read_text() == "kept"
     assert len(list(tmp_path.iterdir())) == 2
+
+
+@pytest.mark.parametrize("padding", [1_000, 40_000_000])
+def test_keeping_a_flexible_model_needs_no_room_for_files(cli, save_model, padding):
+    spec = small_models.scaling((2,), disable_rank5_shape_mapping=False).spec
+    spec.description.metadata.userDefined["padding"] = " " * padding
+    arguments = ["run", save_model(spec), "-i", "[[1, 2], [3, 4]]", "--json"]
+    result = cli(*arguments, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0)))
+    assert np.ravel(json.loads(result.stdout)["y"]).tolist() == [2, 4, 6, 8]
 
 
 @pytest.mark.parametrize(
