@@ -91,6 +91,12 @@ def slice_chain(path: Path, count: int) -> None:
     save_program(path, (f"{VECTOR} {y} = reverse(x = {x});" for x, y in links(count)))
 
 
+def transpose_chain(path: Path, count: int) -> None:
+    model = network(layer([x], y, {"transpose": {"axes": [1, 0]}}) for x, y in links(count))
+    model.description.input[0].type.multiArrayType.shape[:] = [2, 2]
+    save(path, model)
+
+
 def cast_chain(path: Path, count: int) -> None:
     casts = [f'fp{bits} c = cast(x = c, dtype = string("fp{bits}"));' for bits in (16, 32)]
     first, last = "fp32 c = const()[val = fp32(1)];", f"{VECTOR} y = add(x = x, y = c);"

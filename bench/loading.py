@@ -31,6 +31,7 @@ GROWING: dict[Writer, int] = {
     extremes.program_chain: 100_000,
     extremes.idle_chain: 100_000,
     extremes.slice_chain: 100_000,
+    extremes.transpose_chain: 100_000,
     extremes.cast_chain: 100_000,
     extremes.branches: 100_000,
     extremes.summed_branches: 100_000,

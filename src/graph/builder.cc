@@ -16,7 +16,7 @@ constexpr int64_t kMaxExpanded = int64_t{1} << 20;
 constexpr int64_t kMaxGrowth = 4;
 // The tensors are held to the layers, so that a small file can't fill the memory.
 constexpr size_t kFreeValues = 100'000;
-constexpr size_t kValuesPerLayer = 32;
+constexpr size_t kValuesPerLayer = 64;
 constexpr size_t kMaxValues = size_t{1} << 21;
 // Each new decision lowers the graph again, so their cost is quadratic.
 constexpr size_t kMaxDecisions = 2000;

@@ -11,7 +11,9 @@ namespace {
 // A node takes over no more layers than this. Each may nest one more recipe in a constant.
 constexpr size_t kMaxFusedLayers = 64;
 
-void join(std::vector<std::string>& layers, const std::vector<std::string>& more) {
+void join(std::vector<std::string>& layers, std::vector<std::string> more) {
+  // A chain of moves hands its list on at each link, so copying that would be quadratic.
+  if (layers.empty()) return layers.swap(more);
   for (const std::string& layer : more) {
     const auto recent = layers.end() - std::min<int64_t>(std::ssize(layers), kMaxFusedLayers);
     if (std::find(recent, layers.end(), layer) == layers.end()) layers.push_back(layer);
@@ -126,7 +128,7 @@ std::vector<std::string> Editor::release(const Node& node) {
   }
   std::ranges::sort(dropped, {}, [](const auto& entry) { return entry.first; });
   std::vector<std::string> layers;
-  for (const auto& [position, source] : dropped) join(layers, source->layers);
+  for (const auto& [position, source] : dropped) join(layers, std::move(source->layers));
   join(layers, node.layers);
   return layers;
 }
@@ -139,8 +141,8 @@ void Editor::replace(const Node& node, ValueId result, size_t first_emitted) {
   if (name.empty()) name = graph_.values[output].name;
 
   for (size_t i = first_emitted; i + 1 < nodes_.size(); ++i) nodes_[i]->layers = node.layers;
-  const std::vector<std::string> layers = release(node);
-  if (producer(result) != nullptr) join(nodes_[producer_[result]]->layers, layers);
+  std::vector<std::string> layers = release(node);
+  if (producer(result) != nullptr) join(nodes_[producer_[result]]->layers, std::move(layers));
 }
 
 void Editor::finish() {
