@@ -13,13 +13,12 @@ enum Side : uint8_t { kTo, kFrom };
 // Chooses the two levels that one call of the vector code covers.
 void choose_inner_levels(Loops& loops, bool converts) {
   constexpr int64_t kShortRun = 4;
-  if (loops.stride(0, kFrom) != 1) {
-    for (int level = 2; level < loops.levels(); ++level) {
-      if (loops.stride(level, kFrom) == 1 && loops.size(level) >= kShortRun) {
-        loops.swap_levels(1, level);
-      }
-    }
+  // A call costs as much as moving this many.
+  constexpr int64_t kSmallBlock = 32;
+  for (int level = 2; loops.stride(0, kFrom) != 1 && level < loops.levels(); ++level) {
+    if (loops.stride(level, kFrom) == 1) loops.swap_levels(1, level);
   }
+  if (loops.size(0) * loops.size(1) < kSmallBlock) loops.lengthen(1, kSmallBlock);
   const int64_t worthwhile = converts ? 2 * kShortRun : kShortRun;
   if (loops.size(0) < worthwhile && loops.size(1) > loops.size(0)) loops.swap_levels(0, 1);
 }

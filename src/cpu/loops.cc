@@ -1,5 +1,6 @@
 #include "cpu/loops.h"
 
+#include <algorithm>
 #include <cstdlib>
 
 namespace pippin::cpu {
@@ -35,6 +36,14 @@ Loops::Loops(const Shape& shape, std::span<const Shape> strides)
     level_[levels_].size = 1;
     std::fill_n(level_[levels_].strides.begin(), arrays_, 1);
   }
+}
+
+void Loops::lengthen(int level, int64_t size) {
+  int best = level;
+  for (int outer = level + 1; outer < levels_ && level_[best].size < size; ++outer) {
+    if (level_[outer].size > level_[best].size) best = outer;
+  }
+  std::rotate(level_.begin() + level, level_.begin() + best, level_.begin() + best + 1);
 }
 
 }  // namespace pippin::cpu

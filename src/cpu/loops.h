@@ -22,6 +22,9 @@ class Loops {
   int64_t stride(int level, int array) const { return level_[level].strides[array]; }
   void swap_levels(int a, int b) { std::swap(level_[a], level_[b]); }
 
+  /// Brings the nearest level that has `size` turns, or else the longest, to `level`.
+  void lengthen(int level, int64_t size);
+
   /// Calls `body` with each array's offset, for every index of the levels from `first` up.
   template <class Body>
   void walk(int first, const Body& body) const {

@@ -1,6 +1,7 @@
 #include <bit>
 #include <cmath>
 #include <cstring>
+#include <numeric>
 
 #include "cpu/factories.h"
 #include "cpu/simd/indexing.h"
@@ -22,6 +23,21 @@ uint32_t sort_key(float value) {
 
 uint32_t sort_key(int32_t value) { return static_cast<uint32_t>(value) ^ kSignBit; }
 
+// Sorts by the upper half, and keeps the order of equals. Returns `keys` or `spare`.
+uint64_t* radix_sort(uint64_t* keys, uint64_t* spare, int64_t count) {
+  uint64_t differing = 0;
+  for (int64_t i = 0; i < count; ++i) differing |= keys[i] ^ keys[0];
+  for (int shift = 32; shift < 64; shift += 8) {
+    if ((differing >> shift & 0xFF) == 0) continue;
+    std::array<uint32_t, 256> places{};
+    for (int64_t i = 0; i < count; ++i) ++places[keys[i] >> shift & 0xFF];
+    std::exclusive_scan(places.begin(), places.end(), places.begin(), 0U);
+    for (int64_t i = 0; i < count; ++i) spare[places[keys[i] >> shift & 0xFF]++] = keys[i];
+    std::swap(keys, spare);
+  }
+  return keys;
+}
+
 // Sorts each element's key with its position below it, which makes the order stable.
 template <class T>
 class Sort final : public Kernel {
@@ -29,6 +45,7 @@ class Sort final : public Kernel {
   explicit Sort(const Site& site)
       : Kernel("sort", site),
         size_(site.input(0).shape[1]),
+        count_(site.output().shape[1]),
         flip_(site.node.as<ops::Sort>()->descending ? UINT32_MAX : 0) {
     allow_any_box(kMiddleAxis);
     take_any_strides();
@@ -36,36 +53,54 @@ class Sort final : public Kernel {
 
   void run(const Call& call) const override {
     const Box& box = call.box;
-    const int64_t count = box.size(1);
     auto* keys = reinterpret_cast<uint64_t*>(call.scratch);
     for (int64_t a = box.begin[0]; a < box.end[0]; ++a) {
       for (int64_t b = box.begin[2]; b < box.end[2]; ++b) {
         const T* from = address<T>(call.inputs[0], {a, 0, b});
-        const int64_t stride = call.inputs[0].strides[1];
-        for (int64_t i = 0; i < size_; ++i)
-          keys[i] = uint64_t{sort_key(from[i * stride]) ^ flip_} << 32 | static_cast<uint64_t>(i);
-        // A heap of the best passes over most keys with one comparison, but sorts slowly.
-        if (count * 16 < size_) {
-          std::partial_sort(keys, keys + count, keys + size_);
-        } else {
-          std::sort(keys, keys + size_);
-        }
+        const uint64_t* sorted = sort(from, call.inputs[0].strides[1], keys);
         auto* to = address<int32_t>(call.outputs[0], {a, 0, b});
-        for (int64_t i = 0; i < count; ++i)
-          to[i * call.outputs[0].strides[1]] = static_cast<int32_t>(keys[i]);
+        for (int64_t i = 0; i < count_; ++i)
+          to[i * call.outputs[0].strides[1]] = static_cast<int32_t>(sorted[i]);
       }
     }
   }
 
   double cycles(const Box& box) const override {
-    return static_cast<double>(box.size(0) * box.size(2) * (4 * size_ + 100 * box.size(1)));
+    const int64_t row = takes_few() ? 2 * size_ + 200 * count_ : 30 * size_;
+    return static_cast<double>(box.size(0) * box.size(2) * row);
   }
   int64_t scratch_bytes(const Box& /*box*/) const override {
-    return size_ * int64_t{sizeof(uint64_t)};
+    return (takes_few() ? count_ : 2 * size_) * int64_t{sizeof(uint64_t)};
   }
 
  private:
+  bool takes_few() const { return count_ * 32 < size_; }
+
+  const uint64_t* sort(const T* from, int64_t stride, uint64_t* keys) const {
+    constexpr int64_t kShortRow = 64;
+    const auto key = [&](int64_t i) {
+      return uint64_t{sort_key(from[i * stride]) ^ flip_} << 32 | static_cast<uint64_t>(i);
+    };
+    const int64_t held = takes_few() ? count_ : size_;
+    for (int64_t i = 0; i < held; ++i) keys[i] = key(i);
+    if (held == size_ && size_ > kShortRow) return radix_sort(keys, keys + size_, size_);
+    // A heap of the best so far passes over most elements with one comparison to its worst.
+    if (held < size_) std::make_heap(keys, keys + held);
+    for (int64_t i = held; i < size_; ++i) {
+      const T bound = from[static_cast<uint32_t>(keys[0]) * stride];
+      const auto loses = [&](T value) { return flip_ != 0 ? value <= bound : value >= bound; };
+      while (i + 1 < size_ && loses(from[i * stride])) ++i;
+      if (key(i) > keys[0]) continue;
+      std::pop_heap(keys, keys + held);
+      keys[held - 1] = key(i);
+      std::push_heap(keys, keys + held);
+    }
+    std::sort(keys, keys + held);
+    return keys;
+  }
+
   int64_t size_;
+  int64_t count_;
   uint32_t flip_;
 };
 

@@ -20,6 +20,7 @@ using ops::Function;
 using ops::Term;
 
 constexpr int64_t kBlock = 512;
+constexpr int64_t kSmallBlock = 64;
 // One more line keeps the buffers from all beginning in the same cache set.
 constexpr int64_t kBufferFloats = kBlock + 16;
 
@@ -55,7 +56,8 @@ class Pointwise final : public Kernel {
         corners[array] += call.box.begin[axis] * strides[array][axis];
       }
     }
-    const Loops loops(call.box.shape(), std::span(strides).first(inputs_ + 1));
+    Loops loops(call.box.shape(), std::span(strides).first(inputs_ + 1));
+    if (loops.size(0) * loops.size(1) < kSmallBlock) loops.lengthen(1, kSmallBlock);
 
     // A block is a piece of one long row, or several short rows.
     const int64_t columns = std::min(loops.size(0), kBlock);

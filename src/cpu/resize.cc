@@ -10,13 +10,21 @@
 namespace pippin::cpu {
 namespace {
 
+// Lines of such narrow pixels fill vectors only if they have no gaps.
+constexpr int64_t kFewChannels = 8;
+
 // Resamples the input rows across, each only once, and blends two of those for an output row.
 class Resize final : public Kernel {
  public:
-  explicit Resize(const Site& site) : Kernel("resize", site), op_(*site.node.as<ops::Resize>()) {
+  explicit Resize(const Site& site)
+      : Kernel("resize", site),
+        op_(*site.node.as<ops::Resize>()),
+        keeps_lines_(op_.linear || site.input(0).shape[1] < kFewChannels) {
     allow_any_box();
     take_channels_innermost();
     traits_.grain[1] = 16;
+    if (const int64_t channels = site.output().shape[1]; channels < kFewChannels)
+      traits_.align[1] = traits_.grain[1] = channels;
   }
 
   void run(const Call& call) const override {
@@ -47,7 +55,7 @@ class Resize final : public Kernel {
       for (int64_t y = box.begin[2]; y < box.end[2]; ++y) {
         const ops::Sampling::Taps taps = taps_of(call, 0, y);
         float* to = output.at(n, y, box.begin[3], box.begin[1]);
-        if (!op_.linear) {
+        if (!keeps_lines_) {
           simd::blend_pixels(input.at(n, taps.first, 0, box.begin[1]), places, width, channels, to,
                              output.pixel_stride);
           continue;
@@ -69,7 +77,7 @@ class Resize final : public Kernel {
   }
 
   int64_t scratch_bytes(const Box& box) const override {
-    return places_bytes(box) + (op_.linear ? 2 * box.size(3) * box.size(1) * kFloatBytes : 0);
+    return places_bytes(box) + (keeps_lines_ ? 2 * box.size(3) * box.size(1) * kFloatBytes : 0);
   }
 
  private:
@@ -84,6 +92,7 @@ class Resize final : public Kernel {
   }
 
   ops::Resize op_;
+  bool keeps_lines_;  // Wide pixels are copied as fast from the input.
 };
 
 }  // namespace

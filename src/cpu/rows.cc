@@ -76,8 +76,8 @@ class ColumnKernel final : public Kernel {
     auto* block = reinterpret_cast<float*>(call.scratch);
     // What the columns past the last row hold is not used, but must not be slow to compute with.
     std::fill_n(block, length_ * simd::kBlockColumns, 0.0F);
-    const Loops loops(call.box.with(axis_, 0, 1).shape(),
-                      std::array{input.strides, output.strides});
+    Loops loops(call.box.with(axis_, 0, 1).shape(), std::array{input.strides, output.strides});
+    loops.lengthen(0, simd::kBlockColumns / 2);
     loops.walk(1, [&](const Loops::Offsets& offsets) {
       for (int64_t first = 0; first < loops.size(0); first += simd::kBlockColumns) {
         const int64_t count = std::min(simd::kBlockColumns, loops.size(0) - first);

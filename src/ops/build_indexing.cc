@@ -172,6 +172,7 @@ ValueId non_zero(Builder& b, ValueId x) {
   const auto count = static_cast<int64_t>(
       b.decide(reduce(b, Reduce::Kind::sum, mask, {0}, true), {&guess, 1}).get(0));
   const ValueId flat = reshape(b, argsort(b, mask, 0, true, count), {count, 1});
+  if (shape.rank() == 1) return flat;
   const Shape strides = dense_strides(shape);
   return call(b, Function::mod,
               {div(b, flat, integers(b, {strides.begin(), strides.end()})),

@@ -54,7 +54,8 @@ int64_t Sweep::next_stop(int index, int64_t end) const {
   const int64_t missing = round_up(end - place.done, link.traits().align[link.axis]);
   int64_t rows = std::min(round_up(missing, grain), link.chunk);
   // A short first piece makes all later ones end just where the reader needs them to.
-  const bool is_first = place.done == place.total.begin[link.axis];
+  const bool is_first =
+      place.done == place.total.begin[link.axis] && place.total.size(link.axis) > grain;
   if (is_first && end < place.total.end[link.axis] && missing % grain != 0) rows = missing % grain;
   return std::min(place.done + rows, place.total.end[link.axis]);
 }

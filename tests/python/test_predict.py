@@ -2,6 +2,7 @@
 
 import array
 import ctypes
+import itertools
 import json
 
 import coremltools as ct
@@ -115,6 +116,21 @@ def test_float16_rows_keep_their_strides(load_model):
     model.predict({"x": x.T.copy().T}, outputs={"y": rows[:, :13]})
     assert_array_equal(rows[:, :13], x + 1)
     assert_array_equal(rows[:, 13:], -7)
+
+
+@pytest.mark.parametrize("channels", [1, 2, 3, 5, 19])
+@pytest.mark.parametrize("given", [np.float16, np.float32, np.float64, np.uint8])
+def test_ports_change_type_and_layout_at_once(channels, given):
+    graph = pippin.GraphBuilder()
+    picture = graph.input("x", (2, channels, 7, 777), np.float16)
+    graph.output("y", graph.conv(picture, np.full((channels, 1, 1, 1), 2, "f2"), groups=channels))
+    model = graph.build()
+    x = np.random.default_rng(0).integers(0, 255, picture.shape).astype(given)
+    for order in itertools.permutations(range(4)):
+        back = np.argsort(order)
+        y = np.zeros_like(x, np.float16).transpose(order).copy().transpose(back)
+        model.predict({"x": x.transpose(order).copy().transpose(back)}, outputs={"y": y})
+        assert_array_equal(y, 2.0 * x)
 
 
 def test_integers_too_large_for_the_input_are_refused():

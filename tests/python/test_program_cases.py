@@ -20,6 +20,18 @@ def run(load_model):
     return predict
 
 
+@pytest.mark.parametrize("ascending", [True, False])
+@pytest.mark.parametrize(("size", "count"), [(40, 40), (40, 1), (3000, 3000), (3000, 20)])
+def test_long_rows_sort_stably_with_nan_largest(run, ascending, size, count):
+    random = np.random.default_rng(0)
+    x = random.normal(size=(3, size)).astype(np.float32)
+    x[1] = random.choice([-np.inf, -1, -0.0, 0, 2, np.inf, np.nan], size)
+    x[2, 5::4] = np.nan
+    ranks = np.where(np.isnan(x), 100, x.clip(-50, 50))
+    expected = np.argsort(ranks if ascending else -ranks, kind="stable")[:, :count]
+    assert_array_equal(run(lambda x: mb.topk(x=x, k=count, ascending=ascending)[1], x=x), expected)
+
+
 def test_softplus_of_large_halves(run):
     x = np.array([0, 10, 10.5, 12, 100, 60000], np.float16)
     assert_array_equal(run(lambda x: mb.softplus(x=x), x=x), np.float16([0.6934, *x[1:]]))

@@ -91,6 +91,42 @@ void transpose(const Move m) {
   }
 }
 
+// Rows too short for a vector, such as pixels. With their length known, and in the two usual cases
+// the strides, the compiler makes shuffles of them.
+template <int Columns>
+void move_short_rows(const Move m) {
+  const auto move_with = [&](int64_t from_row, int64_t from_column, int64_t to_row,
+                             int64_t to_column) PIPPIN_INLINED {
+    const float* HWY_RESTRICT from = source_row(m, 0);
+    float* HWY_RESTRICT to = target_row(m, 0);
+    for (int64_t row = 0; row < m.rows; ++row) {
+      PIPPIN_UNROLL for (int i = 0; i < Columns; ++i) {
+        to[row * to_row + i * to_column] = from[row * from_row + i * from_column];
+      }
+    }
+  };
+  if (m.from_row_stride == 1 && m.to_row_stride == Columns && m.to_column_stride == 1)
+    return move_with(1, m.from_column_stride, Columns, 1);
+  if (m.to_row_stride == 1 && m.from_row_stride == Columns && m.from_column_stride == 1)
+    return move_with(Columns, 1, 1, m.to_column_stride);
+  move_with(m.from_row_stride, m.from_column_stride, m.to_row_stride, m.to_column_stride);
+}
+
+Move flipped(const Move& m) {
+  return {m.columns,          m.rows,         m.from, m.from_column_stride, m.from_row_stride, m.to,
+          m.to_column_stride, m.to_row_stride};
+}
+
+// As one row, if neither side has gaps. The columns are contiguous.
+Move joined(const Move& m) {
+  const bool is_dense = m.from_row_stride == m.columns && m.to_row_stride == m.columns;
+  return is_dense ? Move{1, m.rows * m.columns, m.from, 0, 1, m.to} : m;
+}
+
+void* element_at(const void* data, DType dtype, int64_t index) {
+  return static_cast<char*>(const_cast<void*>(data)) + index * static_cast<int64_t>(size_of(dtype));
+}
+
 // Converts whole vectors where the chip has an instruction for it, and gives how many elements.
 template <class From, class To>
 HWY_INLINE int64_t convert_vectors([[maybe_unused]] const From* from, [[maybe_unused]] To* to,
@@ -139,8 +175,24 @@ void convert_held(const Move& m, DType other, bool into_held) {
   });
 }
 
-HWY_INLINE Vector blended(Vector a, Vector b, float weight) {
-  return weight == 0 ? a : hn::MulAdd(b, splat(weight), a * splat(1 - weight));
+template <class D>
+HWY_INLINE hn::Vec<D> blended(D d, hn::Vec<D> a, hn::Vec<D> b, float weight) {
+  return weight == 0 ? a : hn::MulAdd(b, hn::Set(d, weight), a * hn::Set(d, 1 - weight));
+}
+
+// For pixels of at least `Lanes` channels.
+template <int Lanes>
+HWY_INLINE void blend_pixels_by(const float* from, const Between* places, int64_t count,
+                                int64_t channels, float* to, int64_t to_stride) {
+  const hn::CappedTag<float, Lanes> d;
+  for (int64_t i = 0; i < count; ++i, to += to_stride) {
+    const float* a = from + places[i].first;
+    const float* b = from + places[i].second;
+    const float weight = places[i].weight;
+    for_each_vector<Lanes>(channels, [=](int64_t c) PIPPIN_INLINED {
+      hn::StoreU(blended(d, hn::LoadU(d, a + c), hn::LoadU(d, b + c), weight), d, to + c);
+    });
+  }
 }
 
 }  // namespace
@@ -156,11 +208,12 @@ void move(const Move& m) {
       return wide ? move_runs<Tag, true>(m) : move_runs<QuadTag, true>(m);
     if (m.from_row_stride == 1 && m.rows >= 4) return transpose(m);
   }
-  if (m.to_column_stride != 1 && m.to_row_stride == 1 && m.rows >= 4) {
-    return HWY_NAMESPACE::move({m.columns, m.rows, m.from, m.from_column_stride, m.from_row_stride,
-                                m.to, m.to_column_stride, 1});
-  }
-  convert_elements<float, float>(m);
+  if (m.to_column_stride != 1 && m.to_row_stride == 1 && m.rows >= 4)
+    return HWY_NAMESPACE::move(flipped(m));
+  const Move narrow = m.columns <= m.rows ? m : flipped(m);
+  if (narrow.columns == 2) return move_short_rows<2>(narrow);
+  if (narrow.columns == 3) return move_short_rows<3>(narrow);
+  convert_elements<float, float>(m.columns == 1 ? flipped(m) : m);
 }
 
 void truncate(const float* from, int32_t* to, int64_t count) {
@@ -171,10 +224,43 @@ void truncate(const float* from, int32_t* to, int64_t count) {
   }
 }
 
+// Only contiguous elements convert fast. So where the layout changes too, each tile is converted
+// along the runs of the other type, and moved as 4-byte elements.
 void convert(const Move& block, DType from, DType to) {
-  if (to == DType::float32) return convert_held<float>(block, from, true);
-  if (from == DType::float32) return convert_held<float>(block, to, false);
-  convert_held<int32_t>(block, to == DType::int32 ? from : to, to == DType::int32);
+  const bool into_held = to == DType::float32 || (to == DType::int32 && from != DType::float32);
+  const auto convert_runs = [&](const Move& runs) HWY_ATTR {
+    const DType other = into_held ? from : to;
+    (into_held ? to : from) == DType::float32 ? convert_held<float>(runs, other, into_held)
+                                              : convert_held<int32_t>(runs, other, into_held);
+  };
+  const auto has_runs = [&](const Move& m) {
+    return (into_held ? m.from_column_stride : m.to_column_stride) == 1;
+  };
+  const Move m = has_runs(block) ? block : flipped(block);
+  const bool joins = (into_held ? m.from_row_stride : m.to_row_stride) == m.columns;
+  if (m.from_column_stride == 1 && m.to_column_stride == 1 && m.columns >= kLanes)
+    return convert_runs(m);
+  if (!has_runs(m) || (joins ? m.rows : 1) * m.columns < kLanes) return convert_runs(block);
+
+  constexpr int64_t kTile = 2048;
+  HWY_ALIGN std::array<float, kTile> tile;
+  const int64_t width = std::min(m.columns, kTile / std::min<int64_t>(m.rows, 16) / 16 * 16);
+  const int64_t height = kTile / width;
+  for (int64_t left = 0; left < m.columns; left += width) {
+    for (int64_t top = 0; top < m.rows; top += height) {
+      const int64_t rows = std::min(height, m.rows - top);
+      const int64_t columns = std::min(width, m.columns - left);
+      const void* source =
+          element_at(m.from, from, top * m.from_row_stride + left * m.from_column_stride);
+      void* target = element_at(m.to, to, top * m.to_row_stride + left * m.to_column_stride);
+      const Move in{rows,        columns, source, m.from_row_stride, m.from_column_stride,
+                    tile.data(), columns};
+      const Move out{rows, columns, tile.data(),     columns,
+                     1,    target,  m.to_row_stride, m.to_column_stride};
+      into_held ? convert_runs(joined(in)) : HWY_NAMESPACE::move(in);
+      into_held ? HWY_NAMESPACE::move(out) : convert_runs(joined(out));
+    }
+  }
 }
 
 void flush_subnormals(float* values, int64_t count) {
@@ -186,26 +272,18 @@ void flush_subnormals(float* values, int64_t count) {
 void blend(const float* a, const float* b, float weight, float* to, int64_t count) {
   for (int64_t i = 0; i < count; i += kLanes) {
     const int64_t rest = count - i;
-    store_first(blended(load_first(a + i, rest), load_first(b + i, rest), weight), to + i, rest);
+    store_first(blended(Tag(), load_first(a + i, rest), load_first(b + i, rest), weight), to + i,
+                rest);
   }
 }
 
 void blend_pixels(const float* from, const Between* places, int64_t count, int64_t channels,
                   float* to, int64_t to_stride) {
-  for (int64_t i = 0; i < count; ++i, to += to_stride) {
-    const float* a = from + places[i].first;
-    const float* b = from + places[i].second;
-    const float weight = places[i].weight;
-    if (channels < kLanes) {
-      for (int64_t c = 0; c < channels; ++c) {
-        to[c] = weight == 0 ? a[c] : a[c] * (1 - weight) + b[c] * weight;
-      }
-      continue;
-    }
-    for_each_vector(channels, [=](int64_t c) PIPPIN_INLINED {
-      store(blended(load(a + c), load(b + c), weight), to + c);
-    });
-  }
+  if (channels >= kLanes)
+    return blend_pixels_by<kLanes>(from, places, count, channels, to, to_stride);
+  if (channels >= 4) return blend_pixels_by<4>(from, places, count, channels, to, to_stride);
+  if (channels == 1) return blend_pixels_by<1>(from, places, count, 1, to, to_stride);
+  blend_pixels_by<2>(from, places, count, channels == 3 ? 3 : 2, to, to_stride);
 }
 
 }  // namespace pippin::cpu::simd::HWY_NAMESPACE
