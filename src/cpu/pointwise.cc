@@ -4,6 +4,7 @@
 #include "ops/pointwise.h"
 
 #include "base/fail.h"
+#include "base/short_list.h"
 #include "cpu/copy.h"
 #include "cpu/factories.h"
 #include "cpu/loops.h"
@@ -45,24 +46,26 @@ class Pointwise final : public Kernel {
 
   void run(const Call& call) const override {
     const int rank = call.box.rank();
-    std::array<Shape, Loops::kMaxArrays> strides;
+    ShortList<Shape, Loops::kMaxArrays> strides;
     std::array<float*, Loops::kMaxArrays> corners;
     for (int array = 0; array <= inputs_; ++array) {
       const ArrayView& view = array == 0 ? call.outputs[0] : call.inputs[array - 1];
       corners[array] = static_cast<float*>(view.data);
+      Shape& steps = strides.push_back({});
       for (int axis = 0; axis < rank; ++axis) {
         const int own = axis - rank + view.shape.rank();
-        strides[array].push_back(own >= 0 && view.shape[own] > 1 ? view.strides[own] : 0);
-        corners[array] += call.box.begin[axis] * strides[array][axis];
+        steps.push_back(own >= 0 && view.shape[own] > 1 ? view.strides[own] : 0);
+        corners[array] += call.box.begin[axis] * steps[axis];
       }
     }
-    Loops loops(call.box.shape(), std::span(strides).first(inputs_ + 1));
+    Loops loops(call.box.shape(), strides.items());
     if (loops.size(0) * loops.size(1) < kSmallBlock) loops.lengthen(1, kSmallBlock);
 
     // A block is a piece of one long row, or several short rows.
     const int64_t columns = std::min(loops.size(0), kBlock);
     const int64_t rows = takes_single_rows(loops) ? 1 : even_piece(loops.size(1), kBlock / columns);
-    Block block{reinterpret_cast<float*>(call.scratch)};
+    Block block(reinterpret_cast<float*>(call.scratch));
+    for (int array = 0; array <= inputs_; ++array) block.arrays.push_back({corners[array]});
     for (const auto& [buffer, value] : literals_) {
       simd::move({1, std::max(rows * columns, lanes_), &value, 0, 0, block.buffer(buffer), 0});
     }
@@ -72,8 +75,9 @@ class Pointwise final : public Kernel {
           block.rows = std::min(rows, loops.size(1) - top);
           block.columns = std::min(columns, loops.size(0) - left);
           for (int array = 0; array <= inputs_; ++array) {
-            block.arrays[array] = corners[array] + offsets[array] + top * loops.stride(1, array) +
-                                  left * loops.stride(0, array);
+            block.arrays[array].corner = corners[array] + offsets[array] +
+                                         top * loops.stride(1, array) +
+                                         left * loops.stride(0, array);
           }
           evaluate(loops, block);
         }
@@ -101,13 +105,19 @@ class Pointwise final : public Kernel {
   };
 
   struct Block {
+    struct Array {
+      float* corner;
+      // What its buffer holds already.
+      const float* gathered_from = nullptr;
+      int64_t gathered_count = 0;
+    };
+
+    explicit Block(float* scratch) : scratch(scratch) {}
+
     float* scratch;
     int64_t rows = 0;
     int64_t columns = 0;
-    std::array<float*, Loops::kMaxArrays> arrays{};
-    // What each input's buffer holds already.
-    std::array<const float*, Loops::kMaxArrays> gathered_from{};
-    std::array<int64_t, Loops::kMaxArrays> gathered_count{};
+    ShortList<Array, Loops::kMaxArrays> arrays;
 
     float* buffer(int number) const { return scratch + number * kBufferFloats; }
   };
@@ -169,16 +179,16 @@ class Pointwise final : public Kernel {
       const int64_t row_stride = loops.stride(1, array);
       const bool in_place = count >= lanes_ && loops.stride(0, array) == 1 &&
                             (block.rows == 1 || row_stride == block.columns);
-      operands[array] = in_place ? block.arrays[array] : block.buffer(array);
+      operands[array] = in_place ? block.arrays[array].corner : block.buffer(array);
       if (in_place || array == 0 ||
-          (block.gathered_from[array] == block.arrays[array] &&
-           block.gathered_count[array] >= count)) {
+          (block.arrays[array].gathered_from == block.arrays[array].corner &&
+           block.arrays[array].gathered_count >= count)) {
         continue;
       }
-      simd::move({block.rows, block.columns, block.arrays[array], row_stride,
+      simd::move({block.rows, block.columns, block.arrays[array].corner, row_stride,
                   loops.stride(0, array), operands[array], block.columns});
-      block.gathered_from[array] = block.arrays[array];
-      block.gathered_count[array] = count;
+      block.arrays[array].gathered_from = block.arrays[array].corner;
+      block.arrays[array].gathered_count = count;
     }
 
     const auto floats = [&](int number) {
@@ -198,9 +208,9 @@ class Pointwise final : public Kernel {
                       DType::float32);
       }
     }
-    if (floats(result_) != block.arrays[0]) {
-      simd::move({block.rows, block.columns, floats(result_), block.columns, 1, block.arrays[0],
-                  loops.stride(1, 0), loops.stride(0, 0)});
+    if (floats(result_) != block.arrays[0].corner) {
+      simd::move({block.rows, block.columns, floats(result_), block.columns, 1,
+                  block.arrays[0].corner, loops.stride(1, 0), loops.stride(0, 0)});
     }
   }
 

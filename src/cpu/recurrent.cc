@@ -7,6 +7,7 @@
 
 #include "base/arithmetic.h"
 #include "base/buffer.h"
+#include "base/short_list.h"
 #include "base/threads.h"
 #include "cpu/factories.h"
 #include "cpu/loops.h"
@@ -70,6 +71,8 @@ class Recurrent final : public Kernel {
     if (site.economy == Economy::none)
       max_threads_ = std::min(std::max(batch_, sharers), kMaxThreads);
 
+    is_small_ = columns_ * units_ * kFloatBytes < private_cache_bytes() / 4;
+
     const Traits& inner = product_->traits();
     traits_.name += " " + inner.name;
     traits_.takes_threads = true;
@@ -88,7 +91,7 @@ class Recurrent final : public Kernel {
   void run(const Call& call) const override {
     const Box all = Box::whole({batch_, units_});
     const ArrayView& first = call.inputs[Op::kStates];
-    std::memcpy(state(call, 0, {}).data, first.data, first.shape.elements() * kFloatBytes);
+    std::memcpy(state(call, 0, {}), first.data, first.shape.elements() * kFloatBytes);
     const int64_t threads = std::min<int64_t>(call.threads, max_threads_);
     int64_t sharers = 1;
     for (int64_t count = 2; count <= threads && batch_ <= kMaxSharedBatch; ++count) {
@@ -136,15 +139,17 @@ class Recurrent final : public Kernel {
   }
 
   int64_t width() const { return product_->traits().align[1]; }
-  ArrayView matrix(float* data, int64_t row_stride) const {
-    return {data, DType::float32, {batch_, units_}, {row_stride, 1}};
+  ArrayView matrix(float* data) const {
+    ArrayView view = blank_;
+    view.data = data;
+    return view;
   }
   float* shared(const Call& call, int64_t columns_before) const {
     return reinterpret_cast<float*>(call.scratch + max_threads_ * own_bytes_) +
            batch_ * columns_before;
   }
-  ArrayView state(const Call& call, int64_t index, const Places& places) const {
-    return matrix(shared(call, (index + (places[index] ? states_ : 0)) * units_), units_);
+  float* state(const Call& call, int64_t index, const Places& places) const {
+    return shared(call, (index + (places[index] ? states_ : 0)) * units_);
   }
 
   void run_steps(const Call& call, const Box& rows, int slot, int64_t sharers) const {
@@ -173,40 +178,49 @@ class Recurrent final : public Kernel {
                  std::byte* scratch, float* products) const {
     const ArrayView& sequence = call.inputs[Op::kSequence];
     // Every other step takes the gates backwards, and so begins with weights that are in cache.
-    const std::array factors{state(call, stage.state, progress.places), call.inputs[Op::kWeights]};
+    const std::array factors{matrix(state(call, stage.state, progress.places)),
+                             call.inputs[Op::kWeights]};
     const ArrayView all{products, DType::float32, {batch_, columns_}, {columns_, 1}};
-    for (int i = 0; i < stage.gates; ++i) {
+    const bool at_once = is_small_ && box.size(1) == units_;
+    for (int i = 0; i < (at_once ? 1 : stage.gates); ++i) {
       const int64_t first =
-          (progress.gate + (progress.reversed ? stage.gates - 1 - i : i)) * units_;
+          (progress.gate + (progress.reversed && !at_once ? stage.gates - 1 - i : i)) * units_;
+      const int64_t last = first + (at_once ? stage.gates * units_ : box.end[1]);
       const Box panels = box.with(1, (first + box.begin[1]) / width() * width(),
-                                  std::min(round_up(first + box.end[1], width()), columns_));
+                                  std::min(round_up(last, width()), columns_));
       for (int64_t row = box.begin[0]; row < box.end[0]; ++row) {
         const float* line = address(sequence, {progress.step, row, first});
-        for (int64_t unit = box.begin[1]; unit < box.end[1]; unit += kCacheLine / kFloatBytes)
+        for (int64_t unit = box.begin[1]; unit < last - first; unit += kCacheLine / kFloatBytes)
           __builtin_prefetch(line + unit, 0, 2);
       }
       product_->run({panels, factors, {&all, 1}, call.packed, scratch});
     }
 
-    const auto operand = [&](const Op::Source& source) {
+    const auto point_at = [&](const Op::Source& source, ArrayView& view) {
       const int64_t column = source.index * units_;
-      if (source.kind == Op::Source::Kind::state) return state(call, source.index, progress.places);
-      if (source.kind == Op::Source::Kind::product) return matrix(products + column, columns_);
-      return matrix(address(sequence, {progress.step, 0, column}), sequence.strides[1]);
+      if (source.kind == Op::Source::Kind::state) {
+        view.data = state(call, source.index, progress.places);
+      } else if (source.kind == Op::Source::Kind::product) {
+        view.data = products + column;
+        view.strides[0] = columns_;
+      } else {
+        view.data = address(sequence, {progress.step, 0, column});
+        view.strides[0] = sequence.strides[1];
+      }
     };
-    std::array<ArrayView, Loops::kMaxArrays> operands;
     for (const Op::Update& update : stage.updates) {
-      std::ranges::transform(update.inputs, operands.begin(), operand);
-      const ArrayView result = state(call, update.state, progress.places.flip(update.state));
-      updates_[progress.update++]->run(
-          {box, std::span(operands).first(update.inputs.size()), {&result, 1}, nullptr, scratch});
+      ShortList<ArrayView, Loops::kMaxArrays> operands;
+      for (const Op::Source& source : update.inputs) point_at(source, operands.push_back(blank_));
+      const ArrayView result =
+          matrix(state(call, update.state, progress.places.flip(update.state)));
+      updates_[progress.update++]->run({box, operands.items(), {&result, 1}, nullptr, scratch});
     }
     if (&stage == &op_.stages.back())
       give(call, state(call, 0, progress.places), box, progress.step);
   }
 
-  void give(const Call& call, const ArrayView& from, const Box& box, int64_t index) const {
-    simd::move({box.size(0), box.size(1), address(from, box.begin), units_, 1,
+  void give(const Call& call, const float* from, const Box& box, int64_t index) const {
+    simd::move({box.size(0), box.size(1), from + box.begin[0] * units_ + box.begin[1], units_, 1,
                 address(call.outputs[0], {index, box.begin[0], box.begin[1]}), units_});
   }
 
@@ -216,10 +230,13 @@ class Recurrent final : public Kernel {
   int64_t batch_;
   int64_t units_;
   int64_t columns_;
+  // A state's view without its data. Copying it is several times faster than making one.
+  ArrayView blank_{nullptr, DType::float32, {batch_, units_}, {units_, 1}};
   KernelPointer product_;
   std::vector<KernelPointer> updates_;
   int64_t own_bytes_ = 0;
   int64_t max_threads_ = 1;
+  bool is_small_ = false;  // All the weights stay in cache, so one product serves a stage.
 };
 
 }  // namespace

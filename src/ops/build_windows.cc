@@ -50,6 +50,32 @@ ValueId conv_volume(Builder& b, ValueId x, ValueId weights, std::optional<ValueI
   return move_axis(b, reshape(b, x, {in[0], slices, out[1], out[2], out[3]}), 1, 2);
 }
 
+// A transposed convolution along lines that makes few channels at a long stride, as vocoders end
+// in, would fill little of a multiply tile. A plain one makes each stride's samples as channels.
+ValueId conv_by_frames(Builder& b, ValueId x, ValueId weights, ValueId bias, const Window& window) {
+  const Shape in = b.shape(x);
+  const int64_t outputs = b.shape(weights)[1];
+  const int64_t stride = window.stride;
+  const int64_t taps = ceil_div(window.size, stride);
+  const int64_t end = window.pad_begin + output_size(window, in[3], true);
+  const int64_t frames = std::max(ceil_div(end, stride), in[3]);
+  weights = pad(b, weights, {0, 0, 0, 0}, {0, 0, 0, taps * stride - window.size});
+  weights = reverse(b, reshape(b, weights, {in[1], outputs, taps, stride}), {2});
+  weights = reshape(b, transpose(b, weights, {3, 1, 0, 2}), {stride * outputs, in[1], 1, taps});
+  x = conv(b, x, weights, reshape(b, broadcast_to(b, bias, {stride, outputs}), {stride * outputs}),
+           {{}, {taps, 1, 1, taps - 1, frames - in[3]}});
+  x = transpose(b, reshape(b, x, {in[0], stride, outputs, in[2], frames}), {0, 2, 3, 4, 1});
+  return slice(b, reshape(b, x, {in[0], outputs, in[2], frames * stride}), 3, window.pad_begin,
+               end);
+}
+
+bool suits_frames(const Conv& op, int64_t outputs) {
+  const auto& [rows, columns] = op.window;
+  return op.transposed && op.groups == 1 && outputs <= 4 && rows.size == 1 && rows.stride == 1 &&
+         rows.pad_begin == 0 && rows.pad_end == 0 && columns.stride >= 4 &&
+         columns.size >= columns.stride && columns.dilation == 1 && columns.pad_begin >= 0;
+}
+
 }  // namespace
 
 Window with_same_padding(Window window, int64_t size, bool extra_first) {
@@ -92,7 +118,10 @@ ValueId conv(Builder& b, ValueId x, ValueId weights, std::optional<ValueId> bias
   op.groups = groups;
   op.transposed = transposed;
   const Type biases{b.type(x).dtype, {transposed ? kernel[1] * groups : kernel[0]}};
-  return b.add(op, {x, weights, bias ? *bias : filled(b, biases, 0)});
+  const std::vector<ValueId> inputs{x, weights, bias ? *bias : filled(b, biases, 0)};
+  if (!suits_frames(op, kernel[1])) return b.add(op, inputs);
+  op.infer(b.graph().types(inputs));
+  return conv_by_frames(b, x, weights, inputs[2], op.window[1]);
 }
 
 ValueId pool(Builder& b, Pool::Kind kind, ValueId x, const std::vector<Window>& windows,

@@ -32,6 +32,23 @@ def test_long_rows_sort_stably_with_nan_largest(run, ascending, size, count):
     assert_array_equal(run(lambda x: mb.topk(x=x, k=count, ascending=ascending)[1], x=x), expected)
 
 
+@pytest.mark.parametrize(
+    ("outputs", "size", "stride", "padding", "extra"),
+    [(1, 64, 16, 0, 0), (2, 21, 4, 9, 3), (3, 8, 8, 0, 7), (4, 40, 5, 33, 0)],
+)
+def test_overlap_add_as_in_vocoders(run, outputs, size, stride, padding, extra):
+    torch.manual_seed(0)
+    layer = torch.nn.ConvTranspose1d(6, outputs, size, stride, padding, extra).requires_grad_(False)
+    x = torch.randn(2, 6, 13)
+    weights = np.pad(layer.weight.numpy(), [(0, 0), (0, 0), (0, extra)])
+    options = {"strides": [stride], "pad_type": "custom", "pad": [padding, padding]}
+    y = run(
+        lambda x: mb.conv_transpose(x=x, weight=weights, bias=layer.bias.numpy(), **options),
+        x=x.numpy(),
+    )
+    assert_allclose(y, layer(x), atol=1e-5)
+
+
 def test_softplus_of_large_halves(run):
     x = np.array([0, 10, 10.5, 12, 100, 60000], np.float16)
     assert_array_equal(run(lambda x: mb.softplus(x=x), x=x), np.float16([0.6934, *x[1:]]))

@@ -72,23 +72,28 @@ HWY_INLINE void transpose_four(const float* from, int64_t from_stride, float* to
   hn::StoreU(hn::InterleaveUpper(d, high_ac, high_be), d, to + 3 * to_stride);
 }
 
-// The source is contiguous down the rows, the target along them. Sixteen columns at a time read
-// few enough streams for the prefetcher, and fill whole lines of the target.
+// The source is contiguous down the rows, the target along them. The side whose runs lie further
+// apart is taken in long pieces of eight runs: more would share a cache set, if their distance is a
+// power of two, and be too many for the prefetcher.
 void transpose(const Move m) {
-  constexpr int64_t kColumns = 16;
-  constexpr int64_t kRows = 512;
-  for (int64_t top = 0; top < m.rows; top += kRows) {
-    for (int64_t left = 0; left < m.columns; left += kColumns) {
-      for (int64_t i = top; i < std::min(top + kRows, m.rows); i += 4) {
-        const int64_t row = std::min(i, m.rows - 4);
-        for (int64_t j = left; j < std::min(left + kColumns, m.columns); j += 4) {
-          const int64_t column = std::min(j, m.columns - 4);
-          transpose_four(source_row(m, row) + column * m.from_column_stride, m.from_column_stride,
-                         target_row(m, row) + column, m.to_row_stride);
+  constexpr int64_t kRuns = 8;
+  constexpr int64_t kPiece = 512;
+  const auto sweep = [&](int64_t length, int64_t runs, const auto& move_four) PIPPIN_INLINED {
+    for (int64_t begin = 0; begin < length; begin += kPiece) {
+      for (int64_t run = 0; run < runs; run += kRuns) {
+        for (int64_t i = begin; i < std::min(begin + kPiece, length); i += 4) {
+          for (int64_t j = run; j < std::min(run + kRuns, runs); j += 4)
+            move_four(std::min(i, length - 4), std::min(j, runs - 4));
         }
       }
     }
-  }
+  };
+  const auto at = [&](int64_t row, int64_t column) PIPPIN_INLINED {
+    transpose_four(source_row(m, row) + column * m.from_column_stride, m.from_column_stride,
+                   target_row(m, row) + column, m.to_row_stride);
+  };
+  if (m.from_column_stride > m.to_row_stride) return sweep(m.rows, m.columns, at);
+  sweep(m.columns, m.rows, [&](int64_t column, int64_t row) PIPPIN_INLINED { at(row, column); });
 }
 
 // Rows too short for a vector, such as pixels. With their length known, and in the two usual cases
