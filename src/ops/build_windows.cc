@@ -1,5 +1,7 @@
 #include "ops/build.h"
 
+#include <utility>
+
 #include "base/arithmetic.h"
 #include "ops/conv.h"
 #include "ops/rules.h"
@@ -44,8 +46,23 @@ ValueId conv_volume(Builder& b, ValueId x, ValueId weights, std::optional<ValueI
     const Range range{first, first + (slices - 1) * depth.stride + 1, depth.stride};
     taps.push_back(move_axis(b, slice(b, x, {{}, {}, range}), 2, 1));
   }
-  x = reshape(b, stack(b, taps, 3), {in[0] * slices, in[1] * depth.size, in[3], in[4]});
-  x = conv(b, x, weights, bias, {windows[1], windows[2]}, groups, transposed);
+  const auto conv_pictures = [&](ValueId pictures, ValueId filter, std::optional<ValueId> shift) {
+    pictures = reshape(b, pictures, {in[0] * slices, -1, in[3], in[4]});
+    return conv(b, pictures, filter, shift, {windows[1], windows[2]}, groups, transposed);
+  };
+  if (!transposed && groups > 1 && groups == in[1] && groups == kernel[0] && kernel[1] == 1) {
+    // With more input channels it would be depthwise no more, which costs several times as much.
+    const DType dtype = b.type(x).dtype;
+    for (int64_t tap = 0; tap < depth.size; ++tap) {
+      const ValueId part =
+          conv_pictures(cast(b, taps[tap], DType::float32), slice(b, weights, 1, tap, tap + 1),
+                        std::exchange(bias, {}));
+      x = tap == 0 ? part : add(b, part, x);
+    }
+    x = cast(b, x, dtype);
+  } else {
+    x = conv_pictures(stack(b, taps, 3), weights, bias);
+  }
   const Shape out = b.shape(x);
   return move_axis(b, reshape(b, x, {in[0], slices, out[1], out[2], out[3]}), 1, 2);
 }

@@ -3,6 +3,7 @@
 #include "ops/concat.h"
 #include "ops/pad.h"
 #include "ops/reshape.h"
+#include "ops/resize.h"
 #include "ops/shuffle.h"
 #include "ops/slice.h"
 #include "ops/transpose.h"
@@ -85,6 +86,19 @@ std::optional<ValueId> join_moves(Editor& editor, const Node& node) {
     both.order.push_back(first->order[static_cast<int>(axis)]);
   }
   return editor.emit(both, source->inputs);
+}
+
+// Converters resize a signal as a picture of one column, where kernels work along rows.
+std::optional<ValueId> lay_column_down(Editor& editor, const Node& node) {
+  const auto* resize = node.as<ops::Resize>();
+  if (resize == nullptr) return std::nullopt;
+  const Shape in = editor.shape(node.inputs.front());
+  const Shape out = editor.shape(node.outputs.front());
+  if (in[3] != 1 || out[3] != 1 || out[2] == 1) return std::nullopt;
+  ops::Resize along_row = *resize;
+  std::swap(along_row.sampling[0], along_row.sampling[1]);
+  const ValueId row = editor.emit_reshape(node.inputs.front(), {in[0], in[1], 1, in[2]});
+  return editor.emit_reshape(editor.emit(along_row, {row}), out);
 }
 
 // Converters spell a pixel shuffle as reshape, transpose, reshape. As one op it can run in bands.

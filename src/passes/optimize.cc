@@ -18,7 +18,8 @@ void settle(Editor& editor, std::initializer_list<Rule> rules) {
 graph::Graph optimize(graph::Graph graph) {
   Editor editor(graph);
   // Patterns of several layers come first, while nothing else has taken a part of them.
-  settle(editor, {drop_idle_move, find_shuffle, join_moves, find_normalize, simplify_call});
+  settle(editor, {drop_idle_move, find_shuffle, lay_column_down, join_moves, find_normalize,
+                  simplify_call});
   settle(editor, {gather_group_moments});
   settle(editor,
          {drop_idle_move, join_moves, gather_moments, absorb_padding, absorb_crop, absorb_transpose,

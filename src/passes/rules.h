@@ -8,6 +8,7 @@ namespace pippin::passes {
 std::optional<ValueId> drop_idle_move(Editor& editor, const Node& node);
 std::optional<ValueId> join_moves(Editor& editor, const Node& node);
 std::optional<ValueId> find_shuffle(Editor& editor, const Node& node);
+std::optional<ValueId> lay_column_down(Editor& editor, const Node& node);
 
 // arithmetic.cc
 std::optional<ValueId> simplify_call(Editor& editor, const Node& node);

@@ -49,6 +49,22 @@ def test_overlap_add_as_in_vocoders(run, outputs, size, stride, padding, extra):
     assert_allclose(y, layer(x), atol=1e-5)
 
 
+@pytest.mark.parametrize(
+    ("make", "shape"),
+    [
+        (lambda: torch.nn.Conv3d(9, 9, 3, (2, 1, 1), (2, 1, 0), (2, 1, 1), 9), (2, 9, 7, 5, 6)),
+        (lambda: torch.nn.Conv3d(9, 9, (5, 1, 1), padding=(2, 0, 0), groups=9), (1, 9, 4, 5, 6)),
+        (lambda: torch.nn.Upsample(scale_factor=8, mode="linear"), (2, 3, 50)),
+    ],
+)
+def test_depthwise_volumes_and_resized_signals(load_model, make, shape):
+    torch.manual_seed(0)
+    layer, x = make().eval().requires_grad_(False), torch.randn(shape)
+    options = {"inputs": [ct.TensorType("x", shape)], "compute_precision": ct.precision.FLOAT32}
+    model = load_model(ct.convert(torch.jit.trace(layer, x), skip_model_load=True, **options))
+    assert_allclose(only(model.predict({"x": x})), layer(x), atol=1e-5)
+
+
 def test_softplus_of_large_halves(run):
     x = np.array([0, 10, 10.5, 12, 100, 60000], np.float16)
     assert_array_equal(run(lambda x: mb.softplus(x=x), x=x), np.float16([0.6934, *x[1:]]))
