@@ -1,10 +1,13 @@
 """What libFuzzer found, each as the smallest model that shows it."""
 
+import coremltools as ct
 import numpy as np
 import pippin
 import pytest
+from coremltools.converters.mil import Builder as mb
 from networks import network
 from numpy.testing import assert_array_equal
+from programs import convert, only
 from specs import ensemble, leaf, spec
 
 
@@ -53,3 +56,21 @@ def test_trees_with_very_many_scores(load_model, rows):
     expected = np.ones((rows, 5000))
     expected[:, 3] = 3
     assert_array_equal(model.predict_table({"x": np.zeros(rows)})["y"], expected)
+
+
+@pytest.mark.parametrize("shape", [(2, 0), (0, 2)])
+def test_compressed_weights_without_elements(load_model, shape):
+    def program(x):
+        table = mb.constexpr_lut_to_dense(
+            indices=np.uint8([1]), lut=np.float32([1, 2]), shape=np.uint32([2, 2])
+        )
+        return mb.add(x=x, y=mb.reduce_sum(x=table))
+
+    x = np.float32([3, 4])
+    model = convert(program, ct.target.iOS16, x=x)
+    specification = model.get_spec()
+    (block,) = specification.mlProgram.functions["main"].block_specializations.values()
+    (table,) = (each for each in block.operations if each.type == "constexpr_lut_to_dense")
+    table.attributes["shape"].immediateValue.tensor.bytes.values = np.uint32(shape).tobytes()
+    changed = ct.models.MLModel(specification, weights_dir=model.weights_dir, skip_model_load=True)
+    assert_array_equal(only(load_model(changed).predict({"x": x})), x)

@@ -76,7 +76,7 @@ std::optional<ValueId> coded(Call& c, const LiteralPointer& codes, graph::Coding
                              const Type& type, const Shape& blocks, ValueId parameters) {
   const Shape& shape = type.shape;
   if (!codes || codes->bytes.empty() || !is_float(type.dtype) || coding.bits > 8 ||
-      std::ssize(codes->bytes) < coding.code_bytes(shape.elements()) ||
+      shape.elements() == 0 || std::ssize(codes->bytes) < coding.code_bytes(shape.elements()) ||
       c.b.shape(parameters).elements() != blocks.elements() * coding.parameters_per_block()) {
     return {};
   }
