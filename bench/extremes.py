@@ -188,6 +188,16 @@ def expanding_layers(path: Path, count: int) -> None:
     save_program(path, [indices, spread, scatter, "fp32 y = list_gather(ls = l, indices = i);"])
 
 
+def heavy_layers(path: Path, count: int) -> None:
+    """Batch norms, which make a dozen tensors each."""
+    numbers = {part: {"floatValue": [1]} for part in ("gamma", "beta", "mean", "variance")}
+    model = network(
+        layer([x], y, {"batchnorm": {"channels": 1, **numbers}}) for x, y in links(count)
+    )
+    model.description.input[0].type.multiArrayType.shape[:] = [1, 1, 2, 2]
+    save(path, model)
+
+
 def wordy_layers(path: Path, count: int) -> None:
     save(path, network([layer("x", "y" * 100)] * count))
 

@@ -51,6 +51,7 @@ REFUSED: dict[Writer, int] = {
     extremes.program_chain: 1_000_001,
     extremes.empty_operations: 1_000_001,
     extremes.wordy_layers: 1_000_001,
+    extremes.heavy_layers: 1_000_000,
     extremes.list_loop: 100_001,
     extremes.list_loop_of_constants: 100_001,
     extremes.expanding_layers: 1_000_000,

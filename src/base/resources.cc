@@ -119,6 +119,7 @@ int64_t available_memory(const fs::path& root) {
     const std::optional<int64_t> limit = read_number(folder / limit_file);
     if (!limit) return;
     int64_t used = read_number(folder / usage_file).value_or(0);
+    if (*limit - used >= bytes) return;
     for (const char* cache : {"inactive_file", "active_file"}) {
       used -= read_field(folder / "memory.stat", prefix + cache).value_or(0);
     }
