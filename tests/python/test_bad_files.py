@@ -286,6 +286,18 @@ def test_long_and_wide_models(tmp_path, write, count, expected):
     assert_close(pippin.load(tmp_path / "model").predict({"x": x})["y"], expected(x), 1e-6)
 
 
+def test_a_loop_whose_condition_always_holds_is_stopped(tmp_path):
+    test = "(fp32 v) { bool t = const()[val = bool(true)]; } -> (t);"
+    loop = f"fp32 y = while_loop(loop_vars = x) {{ {test} (fp32 v) {{ }} -> (v); }};"
+    extremes.save_program(tmp_path / "model", [loop])
+    model = pippin.load(tmp_path / "model", compute_units="cpu")
+    answers = iter([True] * 20)
+    with pytest.raises(pippin.Cancelled):
+        model.predict({"x": noise(4)}, progress=lambda _: next(answers, False))
+    with pytest.raises(pippin.InputError, match="not ended after 1000000 turns"):
+        model.predict({"x": noise(4)})
+
+
 @pytest.mark.parametrize("write", [extremes.doubled_constant, extremes.summed_range])
 def test_computed_constants_keep_to_the_budget(tmp_path, write):
     write(tmp_path / "model", 2**30)

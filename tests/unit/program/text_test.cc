@@ -77,13 +77,6 @@ TEST(ProgramText, NamesEveryOperationThatFails) {
   expect_refused("fp32 y = add(x = x, y = tensor<fp32, [4]>([1, 2]));", HasSubstr("has 2 values"));
 }
 
-TEST(ProgramText, StopsALoopThatNeverEnds) {
-  expect_refused<UnsupportedError>(
-      "fp32 y = while_loop(loop_vars = x) { (fp32 v) { bool t = const()[val = bool(true)]; } -> "
-      "(t); (fp32 v) { } -> (v); };",
-      HasSubstr("has not ended"));
-}
-
 std::shared_ptr<const Bytes> blob(uint64_t size, std::string_view data) {
   const std::array<uint64_t, 3> header{0xDEADBEEF, size, 24};
   return Bytes::hold(std::string(reinterpret_cast<const char*>(header.data()), 24) +
