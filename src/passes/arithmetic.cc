@@ -77,8 +77,7 @@ bool is_idle(const Editor& editor, const Node& node) {
     return affine->scale.is(1) && affine->shift.is(0) && affine->x == node.inputs.front();
   }
   const auto* op = node.as<ops::Pointwise>();
-  return op != nullptr && op->terms.size() == 1 && node.inputs.size() == 1 &&
-         op->terms.front().kind == ops::Term::Kind::input &&
+  return op != nullptr && op->is_cast() && node.inputs.size() == 1 &&
          editor.type(node.inputs.front()) == editor.type(node.outputs.front());
 }
 
