@@ -286,6 +286,13 @@ def test_long_and_wide_models(tmp_path, write, count, expected):
     assert_close(pippin.load(tmp_path / "model").predict({"x": x})["y"], expected(x), 1e-6)
 
 
+def test_a_count_past_the_limit_of_turns_is_stopped(tmp_path):
+    extremes.empty_loop(tmp_path / "model", 2**62)
+    model = pippin.load(tmp_path / "model", compute_units="cpu")
+    with pytest.raises(pippin.InputError, match="not ended after 1000000 turns"):
+        model.predict({"x": noise(4)})
+
+
 def test_a_loop_whose_condition_always_holds_is_stopped(tmp_path):
     test = "(fp32 v) { bool t = const()[val = bool(true)]; } -> (t);"
     loop = f"fp32 y = while_loop(loop_vars = x) {{ {test} (fp32 v) {{ }} -> (v); }};"
